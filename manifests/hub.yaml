@@ -31,8 +31,14 @@ rules:
     resources: [workerclusters]
     verbs: [list, watch, patch]
   - apiGroups: [jobferry.io]
-    resources: [workerclusters/status]
+    resources: [queues]
+    verbs: [list, watch]
+  - apiGroups: [jobferry.io]
+    resources: [workerclusters/status, queues/status]
     verbs: [patch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

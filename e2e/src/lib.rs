@@ -9,6 +9,7 @@ mod lab;
 mod ledger;
 pub mod objects;
 mod plane;
+pub mod planning;
 mod programs;
 mod relay;
 mod replica;

@@ -1,4 +1,4 @@
-//! `make demo` and `make sandbox`.
+//! `make demo`, `make sandbox`, `make bench-placement` and `make replay`.
 
 mod demo;
 
@@ -6,7 +6,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use sandbox::{Fleet, Replica};
+use sandbox::{
+    Fleet, Replica,
+    planning::{benchmark, replay},
+};
 use serde_json::json;
 
 /// Runs jobferry on a hub and two workers: real control planes, simulated pods.
@@ -16,6 +19,15 @@ enum Command {
     Demo,
     /// Keep the fleet running until Ctrl-C
     Up,
+    /// Time the scheduler on a model of a large fleet, and of a tenth of it
+    BenchPlacement {
+        #[arg(long, default_value_t = 100)]
+        workers: usize,
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+    },
+    /// Replay a GPU workload on a model, against a baseline
+    Replay,
 }
 
 fn main() -> ExitCode {
@@ -29,18 +41,22 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<()> {
-    let (fleet, _servers) = start()?;
-    println!();
     match command {
-        Command::Demo => demo::run(&fleet),
+        Command::Demo => demo::run(&start()?.0)?,
         Command::Up => {
+            let (fleet, _servers) = start()?;
             println!("{}", fleet.hub.kubectl(&["get", "workerclusters"])?);
             explain(&fleet);
             loop {
                 std::thread::park();
             }
         }
+        Command::BenchPlacement { workers, seed } => {
+            [workers.div_ceil(10), workers].into_iter().for_each(|workers| benchmark::report(workers, seed));
+        }
+        Command::Replay => replay::report(),
     }
+    Ok(())
 }
 
 fn start() -> Result<(Fleet, [Replica; 2])> {
@@ -59,6 +75,7 @@ fn start() -> Result<(Fleet, [Replica; 2])> {
         fleet.register(worker, json!({}));
         fleet.await_ready(&worker.name);
     }
+    println!();
     Ok((fleet, servers))
 }
 

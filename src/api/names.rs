@@ -12,6 +12,12 @@ pub const PLACEMENT: &str = "jobferry.io/Placement";
 pub const CLUSTER: &str = "jobferry.io/cluster";
 /// Annotation on a hub Job: it may move although it mounts a claim.
 pub const PORTABLE: &str = "jobferry.io/portable";
+/// Annotation on a hub Job: a label selector for its workers.
+pub const CLUSTER_SELECTOR: &str = "jobferry.io/cluster-selector";
+/// Annotation on a hub Job: how far it may shrink.
+pub const MIN_RESOURCES: &str = "jobferry.io/min-resources";
+/// Annotation on a hub Job: whether it waits until all its parallel pods fit.
+pub const ALL_AT_ONCE: &str = "jobferry.io/all-at-once";
 
 /// Label on a worker namespace, set by its operator.
 pub const ACCEPT_JOBS: &str = "jobferry.io/accept-jobs";
@@ -33,6 +39,8 @@ pub const GENERATION: &str = "jobferry.io/generation";
 pub const HELD: &str = "jobferry.io/held";
 /// Annotation on a mirror: the seconds of `activeDeadlineSeconds` that earlier attempts used.
 pub const SECONDS_SPENT: &str = "jobferry.io/seconds-spent";
+/// Annotation on a mirror: its `parallelism`, while we keep that below the hub Job's.
+pub const NARROWED_TO: &str = "jobferry.io/narrowed-to";
 
 /// Finalizer that keeps a WorkerCluster until its Jobs have ended.
 pub const FINALIZER: &str = "jobferry.io/wait-for-jobs";

@@ -5,7 +5,8 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Span;
+use super::{Amounts, ObjectCondition, Span};
+use crate::observe::Labels;
 
 /// How to reach the worker, and how to treat it.
 #[derive(CustomResource, KubeSchema, Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -50,6 +51,41 @@ pub struct WorkerSpec {
     /// Declare that nothing runs on the worker any more. All its Jobs restart elsewhere at once.
     #[serde(default)]
     pub out_of_service: bool,
+    /// Of the workers on which a Job fits, the one with the highest number gets it.
+    #[serde(default)]
+    pub preference: i32,
+    /// Nodes that the worker's autoscaler adds when pods need them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub autoscaled_pools: Vec<Pool>,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pool {
+    /// Tells the worker's pools apart.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// What one new node has free for Jobs. Without pods, it takes 110.
+    pub allocatable: Amounts,
+    /// The labels of its nodes. A node that has them all counts towards maxNodes.
+    #[schemars(extend("minProperties" = 1))]
+    pub labels: Labels,
+    /// The taints that stay on its nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
+    /// The most nodes that it can have.
+    #[schemars(range(min = 0, max = 5000))]
+    pub max_nodes: i32,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Taint {
+    pub key: String,
+    #[serde(default)]
+    pub value: String,
+    #[schemars(extend("enum" = ["NoSchedule", "NoExecute", "PreferNoSchedule"]))]
+    pub effect: String,
 }
 
 #[derive(KubeSchema, Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -73,7 +109,7 @@ pub struct WorkerStatus {
     /// Holds Ready: whether the hub can use the worker, and if not, why.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
-    pub conditions: Vec<ReadyCondition>,
+    pub conditions: Vec<ObjectCondition>,
     /// The worker's Kubernetes version.
     pub version: Option<String>,
     /// The number of nodes on the worker.
@@ -91,19 +127,6 @@ pub struct WorkerStatus {
     pub silent_since: Option<Timestamp>,
     /// The first Jobs that a drain or a deletion waits for.
     pub waiting_for: Option<Vec<Awaited>>,
-}
-
-#[derive(JsonSchema, Clone, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ReadyCondition {
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-    pub observed_generation: i64,
-    #[schemars(with = "String", extend("format" = "date-time"))]
-    pub last_transition_time: Timestamp,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Deserialize, Serialize)]

@@ -18,11 +18,16 @@ pub const ACCESS_REVIEWS: Resource = Resource::v1("authorization.k8s.io", "selfs
 pub const EVENTS: Resource = Resource::v1("", "events");
 pub const JOBS: Resource = Resource::v1("batch", "jobs");
 pub const LEASES: Resource = Resource::v1("coordination.k8s.io", "leases");
+pub const LIMIT_RANGES: Resource = Resource::v1("", "limitranges");
 pub const NAMESPACES: Resource = Resource::v1("", "namespaces");
 pub const NODES: Resource = Resource::v1("", "nodes");
 pub const PODS: Resource = Resource::v1("", "pods");
+pub const PRIORITY_CLASSES: Resource = Resource::v1("scheduling.k8s.io", "priorityclasses");
+pub const QUEUES: Resource = Resource { plural: "queues", ..WORKER_CLUSTERS };
 pub const READINESS_RULES: Resource =
     Resource { group: "readiness.node.x-k8s.io", version: "v1alpha1", plural: "nodereadinessrules" };
+pub const RESOURCE_QUOTAS: Resource = Resource::v1("", "resourcequotas");
+pub const RUNTIME_CLASSES: Resource = Resource::v1("node.k8s.io", "runtimeclasses");
 pub const SECRETS: Resource = Resource::v1("", "secrets");
 pub const WORKER_CLUSTERS: Resource = Resource { group: "jobferry.io", version: "v1alpha1", plural: "workerclusters" };
 

@@ -15,6 +15,7 @@ pub use model::{
     manifest,
     mirror::{Mirror, WorkerJob},
     pod::Pod,
+    queue::Queue,
     record::{Cause, Record},
     registration::Registration,
     status::{Condition, Outcome, Progress, Status},

@@ -10,9 +10,9 @@ use crate::{
     api::names,
     client::{
         Api, Error, list,
-        paths::{JOBS, NAMESPACES, PODS, WORKER_CLUSTERS, with},
+        paths::{JOBS, NAMESPACES, PODS, QUEUES, WORKER_CLUSTERS, with},
     },
-    dispatch::{HubJob, Order, Pod, Registration, Reply, Step, WorkerJob, WorkerStep, manifest},
+    dispatch::{HubJob, Order, Pod, Queue, Registration, Reply, Step, WorkerJob, WorkerStep, manifest},
     observe::Id,
     placement::Namespace,
     text::clean,
@@ -56,6 +56,10 @@ async fn request(
             let patch = id.fence(json!({"metadata": {"finalizers": finalizers}}));
             registration(api.patch(&WORKER_CLUSTERS.at(&id.key), &patch).await?)
         }
+        Step::WriteQueueStatus(id, status) => {
+            let patch = id.fence(json!({"status": status}));
+            Ok(Reply::Queue(Queue::decode(&api.patch(&QUEUES.status_at(&id.key), &patch).await?)?))
+        }
         Step::On(_, step) => {
             let closed = || Error::NoAnswer("the connection to the worker was closed".into());
             let worker = worker.ok_or_else(closed)?;
@@ -68,15 +72,16 @@ async fn on_worker(api: &Api, owner: &str, step: &WorkerStep) -> Result<Reply, E
     let mirror = |json: String| Ok(Reply::Mirror(WorkerJob::decode(&json, owner)?));
     let namespace = |json: String| Ok(Reply::Namespace(Namespace::decode(&json, owner)?));
     match step {
-        WorkerStep::CreateMirror { job, attempt, is_held } => {
-            let manifest = manifest::mirror(job, owner, *attempt, *is_held)?;
+        WorkerStep::CreateMirror { job, attempt, is_held, fitting } => {
+            let manifest = manifest::mirror(job, owner, *attempt, *is_held, fitting)?;
             mirror(api.create(&JOBS.within(&job.id.key.namespace), &manifest).await?)
         }
         WorkerStep::Seed(id, progress) => {
             mirror(api.patch(&JOBS.status_at(&id.key), &id.fence(json!({"status": progress}))).await?)
         }
-        WorkerStep::Update { mirror: id, job, seconds_spent, release } => {
-            mirror(api.patch(&JOBS.at(&id.key), &id.fence(manifest::update(job, *seconds_spent, *release))).await?)
+        WorkerStep::Update { mirror: id, job, seconds_spent, narrowed_to, release } => {
+            let patch = id.fence(manifest::update(job, *seconds_spent, *narrowed_to, *release));
+            mirror(api.patch(&JOBS.at(&id.key), &patch).await?)
         }
         WorkerStep::Scale(id, size) => {
             let patch = id.fence(json!({"spec": {"completions": size, "parallelism": size}}));

@@ -13,7 +13,10 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     client::{
         Api, Error,
-        paths::{ACCESS_REVIEWS, JOBS, NAMESPACES, NODES, PODS, Resource},
+        paths::{
+            ACCESS_REVIEWS, JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES, RESOURCE_QUOTAS,
+            RUNTIME_CLASSES, Resource,
+        },
     },
     dispatch::{Identity, Outage, Silence},
     observe::{Key, Meta, Uid},
@@ -24,12 +27,16 @@ use crate::{
 pub const PROBE_DEADLINE: Duration = Duration::from_secs(4);
 
 /// All that the hub does on a worker. `manifests/worker.yaml` grants it.
-const RIGHTS: [(Resource, &str, &[&str]); 5] = [
+const RIGHTS: [(Resource, &str, &[&str]); 9] = [
     (JOBS, "", &["get", "list", "watch", "create", "patch", "delete"]),
     (JOBS, "status", &["patch"]),
     (NAMESPACES, "", &["get", "list", "watch", "create", "patch"]),
     (NODES, "", &["list", "watch"]),
     (PODS, "", &["list", "watch", "delete"]),
+    (LIMIT_RANGES, "", &["list", "watch"]),
+    (RESOURCE_QUOTAS, "", &["list", "watch"]),
+    (RUNTIME_CLASSES, "", &["list", "watch"]),
+    (PRIORITY_CLASSES, "", &["list", "watch"]),
 ];
 
 pub struct Connection {

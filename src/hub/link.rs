@@ -3,6 +3,11 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use backon::BackoffBuilder;
+use futures::{
+    StreamExt,
+    future::try_join_all,
+    stream::{self, BoxStream},
+};
 use jiff::Timestamp;
 use tokio::{sync::oneshot, time::sleep};
 
@@ -14,11 +19,13 @@ use super::{
 use crate::{
     client::{
         Error, Watch, kubeconfig,
-        paths::{JOBS, NAMESPACES, NODES, PODS, with},
+        paths::{
+            JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES, RESOURCE_QUOTAS, RUNTIME_CLASSES, with,
+        },
     },
     dispatch::{Outage, Pod, WorkerInput, WorkerJob},
     observe::{Change, Decoded, Name},
-    placement::{Namespace, Node},
+    placement::{Namespace, Node, Policy, PolicyKind},
     server::RETRIES,
 };
 
@@ -63,8 +70,8 @@ impl From<Outage> for End {
     }
 }
 
-/// A watch, and how to hand its changes to the dispatcher.
-struct Feed<T>(Watch<T>, fn(Change<T>) -> WorkerInput);
+/// A watch, as the dispatcher takes it. It never ends.
+type Feed = BoxStream<'static, Result<WorkerInput, Error>>;
 
 impl Link {
     pub fn new(session: Session, shared: &Arc<Shared>) -> Self {
@@ -102,19 +109,8 @@ impl Link {
         connection.check_rights().await?;
         self.present(&connection, asked).await?;
 
-        let mut namespaces = self.feed(&connection, NAMESPACES.all(), Namespace::decode, WorkerInput::Namespaces);
-        let mut nodes = self.feed(&connection, NODES.all(), |json, _| Node::decode(json), WorkerInput::Nodes);
-        let mut jobs = self.feed(&connection, JOBS.all(), WorkerJob::decode, WorkerInput::Jobs);
-        let unfinished = with(&PODS.all(), "fieldSelector", Pod::UNFINISHED);
-        let mut pods = self.feed(&connection, unfinished, Pod::decode, WorkerInput::Pods);
-        let lists = async {
-            tokio::try_join!(
-                self.pass(&mut namespaces),
-                self.pass(&mut nodes),
-                self.pass(&mut jobs),
-                self.pass(&mut pods)
-            )
-        };
+        let mut feeds = self.feeds(&connection);
+        let lists = try_join_all(feeds.iter_mut().map(|feed| self.pass(feed)));
         tokio::select! {
             listed = lists => listed.map_err(|error| failed_list(error, &connection))?,
             Err(end) = self.probe(&connection, false) => return Err(end),
@@ -125,10 +121,7 @@ impl Link {
         tracing::info!(worker = %self.session.worker, version = connection.identity.version, "worker is Ready");
 
         tokio::select! {
-            end = self.follow(namespaces) => end,
-            end = self.follow(nodes) => end,
-            end = self.follow(jobs) => end,
-            end = self.follow(pods) => end,
+            end = self.follow(stream::select_all(feeds).boxed()) => end,
             end = self.probe(&connection, true) => end,
         }
     }
@@ -143,24 +136,47 @@ impl Link {
         std::future::pending().await
     }
 
+    fn feeds(&self, connection: &Connection) -> Vec<Feed> {
+        let policies = [
+            (PolicyKind::LimitRange, LIMIT_RANGES),
+            (PolicyKind::ResourceQuota, RESOURCE_QUOTAS),
+            (PolicyKind::RuntimeClass, RUNTIME_CLASSES),
+            (PolicyKind::PriorityClass, PRIORITY_CLASSES),
+        ];
+        let policies = policies.map(|(kind, resource)| {
+            let wrap = move |change| WorkerInput::Policies(kind, change);
+            self.feed(connection, resource.all(), move |json, _| Policy::decode(kind, json), wrap)
+        });
+        let objects = [
+            self.feed(connection, NAMESPACES.all(), Namespace::decode, WorkerInput::Namespaces),
+            self.feed(connection, NODES.all(), |json, _| Node::decode(json), WorkerInput::Nodes),
+            self.feed(connection, JOBS.all(), WorkerJob::decode, WorkerInput::Jobs),
+            self.feed(connection, with(&PODS.all(), "fieldSelector", Pod::UNFINISHED), Pod::decode, WorkerInput::Pods),
+        ];
+        objects.into_iter().chain(policies).collect()
+    }
+
     fn feed<T: Send + 'static>(
         &self,
         connection: &Connection,
         path: String,
-        decode: fn(&str, &str) -> Decoded<T>,
-        wrap: fn(Change<T>) -> WorkerInput,
-    ) -> Feed<T> {
+        decode: impl Fn(&str, &str) -> Decoded<T> + Send + Sync + 'static,
+        wrap: impl Fn(Change<T>) -> WorkerInput + Send + 'static,
+    ) -> Feed {
         let owner = self.shared.owner.clone();
-        Feed(Watch::new(&connection.api, path, move |json| decode(json, &owner).map(Some)), wrap)
+        let watch = Watch::new(&connection.api, path, move |json| decode(json, &owner).map(Some));
+        let changes = stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) });
+        changes.map(move |change| change.map(&wrap)).boxed()
     }
 
-    async fn pass<T: Send + 'static>(&self, Feed(watch, wrap): &mut Feed<T>) -> Result<(), Error> {
-        let input = wrap(watch.next().await?);
-        self.tell(input).await;
+    async fn pass(&self, feed: &mut Feed) -> Result<(), Error> {
+        if let Some(input) = feed.next().await {
+            self.tell(input?).await;
+        }
         Ok(())
     }
 
-    async fn follow<T: Send + 'static>(&self, mut feed: Feed<T>) -> Result<Infallible, End> {
+    async fn follow(&self, mut feed: Feed) -> Result<Infallible, End> {
         loop {
             if let Err(error) = self.pass(&mut feed).await {
                 tracing::info!(worker = %self.session.worker, "a watch broke, so the worker is connected anew: {error}");

@@ -24,11 +24,11 @@ use crate::{
     api::{ManagedBy, names},
     client::{
         Api, Error, Watch,
-        paths::{JOBS, NAMESPACES, SECRETS, WORKER_CLUSTERS, with},
+        paths::{JOBS, NAMESPACES, PRIORITY_CLASSES, QUEUES, SECRETS, WORKER_CLUSTERS, with},
     },
-    dispatch::{Dispatcher, HubJob, Input, Order, Registration, Reply, WorkerInput},
+    dispatch::{Dispatcher, HubJob, Input, Order, Queue, Registration, Reply, WorkerInput},
     observe::{Change, Uid},
-    placement::Namespace,
+    placement::{Namespace, Policy, PolicyKind},
     server::{self, Context, Controller, RETRIES, Telemetry},
 };
 
@@ -79,6 +79,11 @@ fn watch(Shared { context, owner, claimed, .. }: &Shared) {
     context.follow("Namespaces", namespaces, |change| Message::Input(Input::Namespaces(change)));
     let workers = Watch::new(api, WORKER_CLUSTERS.all(), |json| Ok(Some(Box::new(Registration::decode(json)?))));
     context.follow("WorkerClusters", workers, |change| Message::Input(Input::Registrations(change)));
+    let queues = Watch::new(api, QUEUES.all(), |json| Queue::decode(json).map(Some));
+    context.follow("Queues", queues, |change| Message::Input(Input::Queues(change)));
+    let classes =
+        Watch::new(api, PRIORITY_CLASSES.all(), |json| Policy::decode(PolicyKind::PriorityClass, json).map(Some));
+    context.follow("PriorityClasses", classes, |change| Message::Input(Input::PriorityClasses(change)));
     // Helm keeps large release records beside the release.
     let secrets = with(&SECRETS.within(names::NAMESPACE), "fieldSelector", "type!=helm.sh/release.v1");
     context.follow("Secrets", Watch::new(api, secrets, |json| Secret::decode(json).map(Some)), Message::Secrets);

@@ -9,12 +9,11 @@ use crate::{
 };
 
 pub fn announce(Notice { job, attempt, worker, cause }: Notice, shared: &Shared) {
-    let (reason, occasion, message) = match cause {
+    let (reason, occasion, message) = match &cause {
         None => ("Dispatched", format!("{attempt}.dispatched"), format!("Dispatched to worker {worker}")),
-        Some(cause) => {
-            ("Moving", format!("{attempt}.{cause:?}"), format!("Leaving worker {worker}: {}", cause.explanation()))
-        }
+        Some((cause, why)) => ("Moving", format!("{attempt}.{cause:?}"), format!("Leaving worker {worker}: {why}")),
     };
+    let cause = cause.map(|(cause, _)| cause);
     let is_warning = !matches!(cause, None | Some(Cause::Suspend | Cause::Edit | Cause::Drain));
     tracing::info!(job = %job.key, attempt, "{message}");
     shared.metrics.count_notice(cause);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use super::{Key, Object, Version};
+use super::{Key, Name, Object, Version};
 
 #[derive(Clone, Debug)]
 pub enum Change<T> {
@@ -47,6 +47,11 @@ impl<T: Object> Cache<T> {
 
     pub fn values(&self) -> impl ExactSizeIterator<Item = &T> {
         self.objects.values()
+    }
+
+    pub fn within<'a>(&'a self, namespace: &'a Name) -> impl Iterator<Item = &'a T> {
+        let first = Key { namespace: namespace.clone(), name: Name::default() };
+        self.objects.range(first..).take_while(|(key, _)| key.namespace == *namespace).map(|(_, object)| object)
     }
 
     /// Returns the keys that changed, each with what it held before.

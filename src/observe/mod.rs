@@ -15,6 +15,21 @@ pub type Uid = Arc<str>;
 pub type Labels = BTreeMap<String, String>;
 pub type Decoded<T> = serde_json::Result<T>;
 
+/// Labels in one string, for objects that are many. Labels hold no `,` or `=`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PackedLabels(Box<str>);
+
+impl PackedLabels {
+    pub fn new(labels: &Labels, is_kept: impl Fn(&str) -> bool) -> Self {
+        let pairs = labels.iter().filter(|(key, _)| is_kept(key));
+        Self(pairs.flat_map(|(key, value)| [key, "=", value, ","]).collect())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.split(',').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
+    }
+}
+
 /// An object's address. The namespace of a cluster-scoped object is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {

@@ -1,17 +1,23 @@
 //! Where pods fit, and which Job goes next. No I/O.
+//!
+//! - `pod` turns a pod spec into the values that fit is decided on.
+//! - `site` holds one worker's nodes, free room and policies.
+//! - `scheduler` orders the waiting Jobs, and places, reserves and preempts for them.
 
 mod namespace;
 mod node;
+mod pod;
 mod quantity;
-mod queue;
 mod resources;
-mod room;
-mod shape;
+mod scheduler;
+mod site;
+mod terms;
 
 pub use namespace::{Gate, Namespace, gate, is_reserved};
-pub use node::{Node, NodeFacts};
-pub use quantity::Quantity;
-pub use queue::{Mark, Need, Queue, Ticket};
-pub use resources::{PodResources, Resources};
-pub use room::Room;
-pub use shape::{Obstacle, PodSpec, Shape};
+pub use node::{HOSTNAME, Node, NodeFacts};
+pub use pod::{Footprint, GENERATED_LABELS, PodSpec, Size, Template};
+pub use quantity::{Quantity, spell};
+pub use resources::{Ceilings, Resources, Totals};
+pub use scheduler::{Bars, Grant, Holding, Scheduler, Tenure, Verdict};
+pub use site::{Occupant, Policies, Policy, PolicyKind, Priority, Site};
+pub use terms::{Mark, Need, Payer, QueueRules, Terms, Ticket, Wishes};

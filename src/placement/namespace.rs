@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     api::names,
-    observe::{Decoded, Id, Labels, Meta, objects},
+    observe::{Decoded, Id, Labels, Meta, PackedLabels, objects},
 };
 
 const POD_SECURITY: &str = "pod-security.kubernetes.io/";
@@ -14,6 +14,7 @@ const ENFORCE_VERSION: &str = "pod-security.kubernetes.io/enforce-version";
 #[derive(Clone, Debug)]
 pub struct Namespace {
     pub id: Id,
+    pub labels: PackedLabels,
     /// The Pod Security labels.
     security: Labels,
     /// The Pod Security labels that we last gave it. The worker's own policies may have added others.
@@ -41,6 +42,7 @@ impl Namespace {
         let meta = Meta::of(json)?;
         Ok(Self {
             id: meta.id(),
+            labels: PackedLabels::new(&meta.labels, |_| true),
             applied: meta
                 .annotation(names::POD_SECURITY)
                 .and_then(|json| serde_json::from_str(json).ok())

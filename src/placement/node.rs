@@ -2,11 +2,18 @@
 
 use serde::Deserialize;
 
-use super::{Resources, resources::Quantities};
+use super::{
+    Quantity, Resources,
+    resources::{Quantities, quantities},
+};
 use crate::{
-    api::names,
+    api::{Pool, Taint, names},
     observe::{Decoded, Id, Labels, Meta, Name, objects},
 };
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+/// The kubelet's default.
+const DEFAULT_POD_SLOTS: i64 = 110;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -16,7 +23,7 @@ pub struct Node {
 objects!(Node);
 
 /// Equal across a kubelet's heartbeats.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct NodeFacts {
     pub name: Name,
     pub labels: Labels,
@@ -28,17 +35,26 @@ pub struct NodeFacts {
 }
 
 impl NodeFacts {
+    /// A node that the pool could add.
+    pub fn of_pool(pool: &Pool) -> Self {
+        let mut allocatable = quantities(&pool.allocatable);
+        allocatable.entry("pods".into()).or_insert(Quantity::from_amount("pods", DEFAULT_POD_SLOTS));
+        Self {
+            name: Name::default(),
+            labels: pool.labels.clone(),
+            taints: pool.taints.iter().filter(|taint| keeps_pods_away(taint)).cloned().collect(),
+            allocatable: allocatable.into(),
+            is_ready: true,
+            is_cordoned: false,
+        }
+    }
     pub fn is_held(&self) -> bool {
         self.taints.iter().any(|taint| names::is_readiness_taint(&taint.key))
     }
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Taint {
-    pub key: Name,
-    pub value: String,
-    pub effect: String,
+fn keeps_pods_away(taint: &Taint) -> bool {
+    taint.effect != "PreferNoSchedule"
 }
 
 #[derive(Default, Deserialize)]
@@ -72,7 +88,7 @@ struct WireCondition {
 impl Node {
     pub fn decode(json: &str) -> Decoded<Self> {
         let Wire { metadata, mut spec, status } = serde_json::from_str(json)?;
-        spec.taints.retain(|taint| taint.effect != "PreferNoSchedule");
+        spec.taints.retain(keeps_pods_away);
         let id = metadata.id();
         let facts = NodeFacts {
             name: metadata.name,

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, de::Error};
 
 /// A non-negative quantity in thousandths, rounded up as the API server rounds a pod's resources.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(u128);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,6 +24,25 @@ impl Quantity {
         let amount = if resource == "cpu" { self.0 } else { self.0.div_ceil(1000) };
         amount.try_into().unwrap_or(i64::MAX)
     }
+
+    pub fn from_amount(resource: &str, amount: i64) -> Self {
+        Self(u128::from(amount.unsigned_abs()) * if resource == "cpu" { 1 } else { 1000 })
+    }
+}
+
+pub fn is_bytes(resource: &str) -> bool {
+    matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
+}
+
+/// An amount in the scheduler's unit, as people write it.
+pub fn spell(resource: &str, amount: i128) -> String {
+    let units: &[(i128, &str)] = match resource {
+        "cpu" => &[(1000, ""), (1, "m")],
+        _ if is_bytes(resource) && amount > 0 => &[(1 << 40, "Ti"), (1 << 30, "Gi"), (1 << 20, "Mi"), (1_000_000, "M")],
+        _ => &[],
+    };
+    let (unit, suffix) = units.iter().find(|(unit, _)| amount % unit == 0).unwrap_or(&(1, ""));
+    format!("{}{suffix}", amount / unit)
 }
 
 impl FromStr for Quantity {
@@ -110,6 +129,12 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_amount_is_read_back_as_it_was_spelled(n in 0..1i64 << 20, shift in 0..42u32, resource in "cpu|memory|a/b") {
+            let text = spell(&resource, (n << shift).into());
+            prop_assert_eq!(text.parse::<Quantity>().unwrap().amount_of(&resource), n << shift);
+        }
 
         #[test]
         fn every_spelling_of_a_value_is_equal(n in 0..u64::MAX) {

@@ -1,17 +1,40 @@
-//! Amounts of resources, and what a pod really asks for.
+//! Amounts of resources, and sums of them.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::Quantity;
-use crate::observe::Name;
+use crate::{api::Amounts, observe::Name};
 
 pub type Quantities = BTreeMap<Name, Quantity>;
 
-/// Amounts in the scheduler's units, sorted by name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// Amounts above zero in the scheduler's units, sorted by name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Resources(Vec<(Name, i64)>);
+
+/// Wider than an amount, so that adding and removing stays exact.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Totals(BTreeMap<Name, i128>);
+
+/// Bounds on some resources. Zero is a bound like any other.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Ceilings(Vec<(Name, i64)>);
+
+/// An extended resource, such as a GPU.
+pub fn is_device(resource: &str) -> bool {
+    resource.contains('/')
+}
+
+/// The CRD lets only quantities in.
+pub fn quantities(amounts: &Amounts) -> Quantities {
+    amounts.iter().filter_map(|(name, text)| Some((name.into(), text.parse().ok()?))).collect()
+}
+
+/// How often an amount fits into what is left.
+pub fn times(left: i128, amount: i64) -> u32 {
+    (left / i128::from(amount)).clamp(0, u32::MAX.into()) as u32
+}
 
 impl Resources {
     pub fn get(&self, resource: &str) -> i64 {
@@ -21,139 +44,70 @@ impl Resources {
     pub fn iter(&self) -> impl Iterator<Item = (&Name, i64)> {
         self.0.iter().map(|(name, amount)| (name, *amount))
     }
+
+    /// The first device among them.
+    pub fn device(&self) -> Option<(&Name, i64)> {
+        self.iter().find(|(name, _)| is_device(name))
+    }
 }
 
 impl From<Quantities> for Resources {
     fn from(quantities: Quantities) -> Self {
-        let amounts = quantities.into_iter().map(|(name, quantity)| (name.clone(), quantity.amount_of(&name)));
-        Self(amounts.filter(|(_, amount)| *amount > 0).collect())
+        let Ceilings(mut amounts) = quantities.into();
+        amounts.retain(|(_, amount)| *amount > 0);
+        Self(amounts)
     }
 }
 
-/// The fields of a pod spec that decide its request.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodResources {
-    containers: Vec<Container>,
-    init_containers: Vec<Container>,
-    resources: Requirements,
-    overhead: Quantities,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    resources: Requirements,
-    restart_policy: Option<String>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Requirements {
-    requests: Quantities,
-    limits: Quantities,
-}
-
-impl Requirements {
-    /// The API server fills missing requests from limits on Pods, but not on templates.
-    fn effective(&self) -> impl Iterator<Item = (&Name, &Quantity)> {
-        self.requests.iter().chain(self.limits.iter().filter(|(name, _)| !self.requests.contains_key(*name)))
+impl Totals {
+    pub fn add(&mut self, request: &Resources, pods: i64) {
+        request.iter().for_each(|(name, amount)| self.add_one(name, i128::from(amount) * i128::from(pods)));
     }
-}
 
-impl PodResources {
-    /// What the scheduler counts for one such pod, its `pods` slot included.
-    pub fn request(&self) -> Resources {
-        let mut total = self.of_containers();
-        for (name, limit) in &self.resources.limits {
-            // Huge pages cannot be overcommitted, so their pod-level limit is always the request.
-            if !total.contains_key(name) || name.starts_with("hugepages-") {
-                total.insert(name.clone(), *limit);
-            }
+    pub fn add_one(&mut self, resource: &Name, amount: i128) {
+        let total = self.0.entry(resource.clone()).or_default();
+        *total += amount;
+        if *total == 0 {
+            self.0.remove(resource);
         }
-        total.extend(self.resources.requests.clone());
-        add(&mut total, self.overhead.iter());
-        total.insert("pods".into(), Quantity::ONE);
-        total.into()
     }
 
-    /// The larger of the running containers and the largest init step.
-    fn of_containers(&self) -> Quantities {
-        let mut running = Quantities::new();
-        let mut peak = Quantities::new();
-        for init in &self.init_containers {
-            if init.restart_policy.as_deref() == Some("Always") {
-                add(&mut running, init.resources.effective());
-            } else {
-                let mut step = running.clone();
-                add(&mut step, init.resources.effective());
-                raise(&mut peak, step);
-            }
-        }
-        for container in &self.containers {
-            add(&mut running, container.resources.effective());
-        }
-        raise(&mut running, peak);
-        running
+    pub fn get(&self, resource: &str) -> i128 {
+        self.0.get(resource).copied().unwrap_or(0)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, i128)> {
+        self.0.iter().map(|(name, total)| (name, *total))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 }
 
-fn add<'a>(total: &mut Quantities, more: impl Iterator<Item = (&'a Name, &'a Quantity)>) {
-    for (name, quantity) in more {
-        let sum = total.entry(name.clone()).or_default();
-        *sum = sum.plus(*quantity);
+impl Ceilings {
+    pub fn get(&self, resource: &str) -> Option<i64> {
+        self.0.iter().find(|(name, _)| &**name == resource).map(|(_, ceiling)| *ceiling)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.0.iter().map(|(name, _)| name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// How many more such pods stay below all ceilings, and which one is the first in their way.
+    /// `None` if they ask for nothing that has a ceiling.
+    pub fn room_for(&self, request: &Resources, used: impl Fn(&Name) -> i128) -> Option<(u32, &Name)> {
+        let asked = self.0.iter().map(|(name, ceiling)| (name, ceiling, request.get(name))).filter(|each| each.2 > 0);
+        asked.map(|(name, ceiling, amount)| (times(i128::from(*ceiling) - used(name), amount), name)).min()
     }
 }
 
-fn raise(peak: &mut Quantities, other: Quantities) {
-    for (name, quantity) in other {
-        let highest = peak.entry(name).or_default();
-        *highest = quantity.max(*highest);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn request(spec: Value) -> Resources {
-        serde_json::from_value::<PodResources>(spec).unwrap().request()
-    }
-
-    fn cpu(amount: &str) -> Value {
-        json!({"resources": {"requests": {"cpu": amount}}})
-    }
-
-    fn sidecar(amount: &str) -> Value {
-        json!({"restartPolicy": "Always", "resources": {"requests": {"cpu": amount}}})
-    }
-
-    #[test]
-    fn a_pod_without_requests_takes_a_slot() {
-        assert_eq!(request(json!({"containers": [{}]})), Resources(vec![("pods".into(), 1)]));
-    }
-
-    #[test]
-    fn limits_stand_in_for_missing_requests() {
-        let resources = json!({"requests": {"cpu": "1"}, "limits": {"cpu": "4", "nvidia.com/gpu": "2"}});
-        let request = request(json!({"containers": [{"resources": resources}]}));
-        assert_eq!((request.get("cpu"), request.get("nvidia.com/gpu")), (1000, 2));
-    }
-
-    #[test]
-    fn an_init_step_runs_beside_the_sidecars_before_it() {
-        let with = |inits: Value| request(json!({"containers": [cpu("1")], "initContainers": inits})).get("cpu");
-        assert_eq!(with(json!([sidecar("2")])), 3000);
-        assert_eq!(with(json!([sidecar("2"), cpu("4")])), 6000);
-        assert_eq!(with(json!([cpu("4"), sidecar("2")])), 4000);
-    }
-
-    #[test]
-    fn pod_level_requests_override_and_overhead_adds() {
-        let resources = json!({"requests": {"cpu": "3"}, "limits": {"memory": "1Ki"}});
-        let request = request(json!({"containers": [cpu("1")], "resources": resources, "overhead": {"cpu": "250m"}}));
-        assert_eq!((request.get("cpu"), request.get("memory")), (3250, 1024));
+impl From<Quantities> for Ceilings {
+    fn from(quantities: Quantities) -> Self {
+        Self(quantities.into_iter().map(|(name, quantity)| (name.clone(), quantity.amount_of(&name))).collect())
     }
 }

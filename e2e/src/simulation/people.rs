@@ -7,7 +7,7 @@ use super::{
     Edit,
     controller::status_of,
     store::uid,
-    world::{NAMESPACE, World},
+    world::{NAMESPACE, URGENT, World},
 };
 use crate::objects::{count, merged, text};
 
@@ -34,6 +34,7 @@ impl World {
             }
             8 | 9 if !is_elastic && spec["completions"] != size => self.edit(&job, json!({"parallelism": size})),
             10 | 11 => self.delete_mirror(worker, &job),
+            12 => self.set_limit(2 * size),
             _ => self.operate(worker),
         }
     }
@@ -53,6 +54,7 @@ impl World {
             (5, json!({"backoffLimit": 0})),
             (6, json!({"activeDeadlineSeconds": 60})),
             (8, json!({"suspend": true})),
+            (3, json!({"template": {"spec": {"priorityClassName": URGENT}}})),
             (8, json!({"template": {"spec": {"volumes": claim}}})),
         ];
         for (_, extra) in extras.into_iter().filter(|(rarity, _)| random.u32(..*rarity) == 0) {
@@ -110,6 +112,13 @@ impl World {
         let choice = self.random.u32(..12);
         let is_out = choice == 4 && self.sites[worker].is_cut;
         self.set_worker(worker, json!({"drain": choice < 3, "cordon": choice == 3, "outOfService": is_out}));
+    }
+
+    /// Puts all Jobs into a Queue with so many CPUs.
+    pub fn set_limit(&mut self, cpus: u32) {
+        self.note(format!("limit the Queue to {cpus} CPUs"));
+        _ = self.hub.queues.create(json!({"metadata": {"name": "all"}, "spec": {"namespaceSelector": {}}}));
+        self.hub.queues.patch(&Key::new("", "all"), json!({"spec": {"limit": {"cpu": cpus}}}));
     }
 
     pub fn set_worker(&mut self, worker: usize, spec: Value) {

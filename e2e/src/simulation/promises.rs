@@ -78,6 +78,8 @@ impl Promises {
             "nobody deleted the mirror of {}",
             id.key
         );
+        let is_urgent = job["spec"]["template"]["spec"]["priorityClassName"].is_string();
+        ensure!(*cause != Cause::Preempted || !is_urgent, "{} was preempted, though none outranks it", id.key);
         if *cause == Cause::WorkerLost {
             let (link, site) = by.links.iter().zip(sites).find(|(_, site)| site.name == &**from).expect("its worker");
             let is_long_ago = |time: Timestamp| time + LOST_AFTER <= now;

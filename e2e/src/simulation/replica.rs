@@ -2,15 +2,15 @@
 
 use jiff::Timestamp;
 use jobferry::{
-    dispatch::{Dispatcher, Identity, Input, Outage, Pod, Registration, Silence, WorkerInput, WorkerJob},
-    placement::{Namespace, Node},
+    dispatch::{Dispatcher, Identity, Input, Outage, Pod, Queue, Registration, Silence, WorkerInput, WorkerJob},
+    placement::{Namespace, Node, Policy, PolicyKind},
 };
 
 use super::{site::Site, world::Hub};
 use crate::objects::decode_job;
 
 pub const OWNER: &str = "the-hub";
-pub const HUB_FEEDS: usize = 3;
+pub const HUB_FEEDS: usize = 5;
 pub const WORKER_FEEDS: usize = 4;
 
 pub struct Replica {
@@ -53,6 +53,11 @@ impl Replica {
                 .workers
                 .watch(position, |json| Ok(Some(Registration::decode(json)?.into())))
                 .map(Input::Registrations),
+            2 => hub.queues.watch(position, |json| Queue::decode(json).map(Some)).map(Input::Queues),
+            3 => hub
+                .classes
+                .watch(position, |json| Policy::decode(PolicyKind::PriorityClass, json).map(Some))
+                .map(Input::PriorityClasses),
             _ => hub.namespaces.watch(position, |json| Namespace::decode(json, OWNER).map(Some)).map(Input::Namespaces),
         };
         input.map(|input| self.dispatcher.observe(input, now)).is_some()

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use jobferry::{
     agenda::Failure,
     api::names,
-    dispatch::{Pod, Purpose, Registration, Reply, Status, Step, WorkerJob, WorkerStep, manifest},
+    dispatch::{Pod, Purpose, Queue, Registration, Reply, Status, Step, WorkerJob, WorkerStep, manifest},
     observe::{Id, Key},
     placement::Namespace,
 };
@@ -43,6 +43,10 @@ impl World {
             }
             Step::SetFinalizers(id, all) => {
                 self.hub.workers.patch_if(id, json!({"metadata": {"finalizers": all}})).map(registration)
+            }
+            Step::WriteQueueStatus(id, status) => {
+                let written = self.hub.queues.patch_if(id, json!({"status": status}));
+                written.map(|queue| Reply::Queue(Queue::decode(&queue.to_string()).expect("a Queue")))
             }
             Step::On(name, step) => {
                 let worker = self.worker_named(name);
@@ -90,7 +94,8 @@ impl World {
             && job.place().is_none()
         {
             let worker = self.worker_named(worker);
-            _ = on_worker(&mut self.sites[worker], &WorkerStep::CreateMirror { job, attempt: 1, is_held: false }, None);
+            let step = WorkerStep::CreateMirror { job, attempt: 1, is_held: false, fitting: Box::default() };
+            _ = on_worker(&mut self.sites[worker], &step, None);
         }
     }
 }
@@ -99,13 +104,13 @@ fn on_worker(site: &mut Site, step: &WorkerStep, sabotage: Option<Sabotage>) -> 
     let mirror = |job: &Value| Reply::Mirror(worker_job(job));
     let namespace = |made: &Value| Reply::Namespace(Namespace::decode(&made.to_string(), OWNER).expect("a namespace"));
     match step {
-        WorkerStep::CreateMirror { job, attempt, is_held } => {
+        WorkerStep::CreateMirror { job, attempt, is_held, fitting } => {
             site.namespaces.get(&Key::global(&job.id.key.namespace)).ok_or(Failure::Outdated)?;
-            site.jobs.create(manifest::mirror(job, OWNER, *attempt, *is_held).expect("a manifest")).map(mirror)
+            site.jobs.create(manifest::mirror(job, OWNER, *attempt, *is_held, fitting).expect("a manifest")).map(mirror)
         }
         WorkerStep::Seed(id, progress) => site.jobs.patch_if(id, json!({"status": progress})).map(mirror),
-        WorkerStep::Update { mirror: id, job, seconds_spent, release } => {
-            let mut patch = manifest::update(job, *seconds_spent, *release);
+        WorkerStep::Update { mirror: id, job, seconds_spent, narrowed_to, release } => {
+            let mut patch = manifest::update(job, *seconds_spent, *narrowed_to, *release);
             if *release && sabotage == Some(Sabotage::NoSeed) {
                 patch["status"] = json!({"succeeded": null, "completedIndexes": null});
             }

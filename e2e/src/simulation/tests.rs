@@ -28,6 +28,7 @@ fn the_promises_hold_under_faults() {
     let causes = [
         "Suspend",
         "Drain",
+        "Preempted",
         "StartTimeout",
         "Refused",
         "MirrorDeleted",

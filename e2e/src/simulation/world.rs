@@ -24,6 +24,7 @@ use super::{
 use crate::objects::key;
 
 pub const NAMESPACE: &str = "team";
+pub const URGENT: &str = "urgent";
 const WORKERS: [&str; 3] = ["w0", "w1", "w2"];
 /// In rounds of one second: longer than the longest pause after start time-outs.
 const PATIENCE: usize = 2400;
@@ -66,6 +67,8 @@ pub struct Hub {
     pub jobs: Store,
     pub workers: Store,
     pub namespaces: Store,
+    pub queues: Store,
+    pub classes: Store,
 }
 
 /// A request, on its way there or back.
@@ -92,7 +95,9 @@ pub struct World {
 
 impl World {
     pub fn new(plan: Plan) -> Self {
-        let [jobs, mut workers, mut namespaces] = ["job", "worker", "ns"].map(|kind| Store::new(kind.into()));
+        let [jobs, mut workers, mut namespaces, queues, mut classes] =
+            ["job", "worker", "ns", "queue", "class"].map(|kind| Store::new(kind.into()));
+        _ = classes.create(json!({"metadata": {"name": URGENT}, "value": 10}));
         _ = namespaces.create(json!({"metadata": {"name": NAMESPACE}}));
         for name in WORKERS {
             let spec = json!({"kubeconfigSecretRef": {"name": name}, "lostAfter": format!("{LOST_AFTER:?}"), "startTimeout": "30s"});
@@ -107,7 +112,7 @@ impl World {
             actions: actions(&mut random),
             random,
             now: Timestamp::constant(1_800_000_000, 0),
-            hub: Hub { jobs, workers, namespaces },
+            hub: Hub { jobs, workers, namespaces, queues, classes },
             sites: WORKERS.map(Site::new).into(),
             promises: Promises::default(),
             report: Report { writes: 0, seen: [].into(), histories: [].into() },
@@ -283,6 +288,7 @@ impl World {
         self.note("calm".into());
         self.replicas[0].lead(true);
         self.replicas[1].lead(false);
+        self.set_limit(6);
         for worker in 0..WORKERS.len() {
             self.set_worker(worker, json!({"drain": false, "cordon": false, "outOfService": false}));
             let site = &mut self.sites[worker];

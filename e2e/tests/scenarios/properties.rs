@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use jobferry::{
     dispatch::{HubJob, Status},
-    placement::{Node, Quantity, Room},
+    placement::{Node, Quantity, Site},
 };
 use sandbox::simulation::{self, Edit, Plan};
 
@@ -120,9 +120,14 @@ fn as_many_pods_fit_on_a_node_as_the_real_scheduler_binds() {
         let name = format!("case-{n}");
         let node = Node::decode(&stage.east.create(&NODES.all(), any_node(&mut random, &name)).to_string()).unwrap();
         let job = stage.submit(&name, pod(any_pod(&mut random, &name))).get();
-        let mut room = Room::default();
-        room.set_node(&node.id.key.name, Some(node.facts.clone()));
-        (name, room.capacity(&decode(&job).shape).min(OFFERED), job["spec"]["template"]["spec"].clone(), node)
+        let mut site = Site::default();
+        site.set_node(&node.id.key.name, Some(node.facts.clone()));
+        (
+            name,
+            u64::from(site.capacity(&decode(&job).template)).min(OFFERED),
+            job["spec"]["template"]["spec"].clone(),
+            node,
+        )
     };
     let cases: Vec<_> = (0..100).map(case).collect();
     // The scheduler learns of nodes in order, so once it binds to this one, it knows them all.

@@ -6,12 +6,13 @@
 use super::{
     Decision,
     draft::{Draft, Shown},
-    life::{View, last_setback},
+    life::{View, history, mistake},
     moves,
 };
 use crate::{
     dispatch::{
         model::{
+            manifest::Fitting,
             mirror::{Mirror, WorkerJob},
             record::{Cause, Place},
             step::{Step, WorkerStep},
@@ -41,6 +42,7 @@ pub fn decide(view: &View, place: &Place, mut draft: Draft) -> Decision {
         return Decision::default();
     }
     attempt.follow(&mut draft);
+    draft.record_width(view.memory.attempt.width);
     if draft.status.is_finished() {
         draft.record.place.iter_mut().for_each(|place| place.leaving = None);
         say_dispatched(&mut draft, worker.name(), None);
@@ -64,7 +66,18 @@ pub fn decide(view: &View, place: &Place, mut draft: Draft) -> Decision {
 
 pub fn say_dispatched(draft: &mut Draft, worker: &str, trouble: Option<&Trouble>) {
     let trouble = trouble.map_or_else(String::new, |trouble| format!(" The last request failed: {}.", trouble.message));
-    draft.say(Shown::Dispatched, &format!("Dispatched to worker {worker}.{trouble}{}", last_setback(&draft.record)));
+    let (fitting, mistake, history) = (describe_fitting(draft), mistake(draft.job), history(&draft.record));
+    draft.say(Shown::Dispatched, &format!("Dispatched to worker {worker}.{fitting}{mistake}{trouble}{history}"));
+}
+
+/// Sentences about how the mirror differs from the Job, or nothing.
+fn describe_fitting(draft: &Draft) -> String {
+    let Some(place) = &draft.record.place else { return String::new() };
+    let size = (!place.size.is_empty()).then(|| format!(" It was shrunk to fit: {}.", place.size));
+    let width = draft.narrowed_to().map(|pods| format!(" Its parallelism is {pods}, until there is room for more."));
+    let class = draft.job.template.priority_class().filter(|_| place.classless);
+    let class = class.map(|class| format!(" The worker has no PriorityClass {class}, so the pods there have none."));
+    [size, width, class].into_iter().flatten().collect()
 }
 
 impl<'a> Attempt<'a> {
@@ -165,19 +178,24 @@ impl<'a> Attempt<'a> {
         let decision = match (draft.write(), self.mirror) {
             (Some(write), _) => write.into(),
             (None, None) if self.is_mirror_missing() => self.inspect().into(),
-            (None, None) => self.create().into(),
-            (None, Some(mirror)) if mirror.is_held => self.prepare(mirror),
-            (None, Some(mirror)) => self.pass_edits(mirror).into(),
+            (None, None) => self.create(draft.narrowed_to()).into(),
+            (None, Some(mirror)) if mirror.is_held => self.prepare(mirror, draft.narrowed_to()),
+            (None, Some(mirror)) => self.pass_edits(mirror, draft.narrowed_to()).into(),
         };
         decision.wake_by(moves::next_timeout(self, &draft))
     }
 
-    fn create(&self) -> Option<Step> {
+    fn create(&self, narrowed_to: Option<u32>) -> Option<Step> {
         let job = self.view.job;
         // After any create that may have landed, this one only fences the name.
         let is_held = !(self.place.direct && self.view.memory.attempt.is_unsent);
         let step = match self.gate()? {
-            Gate::Open => WorkerStep::CreateMirror { job: job.clone(), attempt: self.number, is_held },
+            Gate::Open => {
+                let nodes = self.view.scheduler.site(self.worker.name())?.steering(&job.id.uid);
+                let fitting =
+                    Fitting { size: self.place.size.clone(), narrowed_to, is_classless: self.place.classless, nodes };
+                WorkerStep::CreateMirror { job: job.clone(), attempt: self.number, is_held, fitting: fitting.into() }
+            }
             Gate::Missing(labels) => WorkerStep::CreateNamespace(job.id.key.namespace.clone(), labels),
             Gate::Outdated | Gate::Closed(_) => return None,
         };
@@ -185,7 +203,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Gives a held mirror the Job's progress, and then releases it.
-    fn prepare(&self, mirror: &Mirror) -> Decision {
+    fn prepare(&self, mirror: &Mirror, narrowed_to: Option<u32>) -> Decision {
         let job = self.view.job;
         // A direct create may have made an earlier mirror, which was deleted before we saw it.
         if let Some(wait) = self.until_podless().filter(|_| self.place.direct || self.pods.unfinished > 0) {
@@ -199,23 +217,24 @@ impl<'a> Attempt<'a> {
             return self.step(WorkerStep::Seed(mirror.id.clone(), progress)).into();
         }
         let spent = job.status.start_time.map_or(0, |start| self.view.now.duration_since(start).as_secs());
-        self.update(mirror, spent.try_into().unwrap_or(0), true).into()
+        self.update(mirror, spent.try_into().unwrap_or(0), narrowed_to, true).into()
     }
 
     /// Generations are compared, not specs, because a worker's webhooks may change those.
-    fn pass_edits(&self, mirror: &Mirror) -> Option<Step> {
+    fn pass_edits(&self, mirror: &Mirror, narrowed_to: Option<u32>) -> Option<Step> {
         let job = self.view.job;
-        (job.generation > mirror.generation && job.status.outcome().is_none())
-            .then(|| self.update(mirror, mirror.seconds_spent, false))
+        let is_behind = job.generation > mirror.generation || narrowed_to != mirror.narrowed_to;
+        (is_behind && job.status.outcome().is_none())
+            .then(|| self.update(mirror, mirror.seconds_spent, narrowed_to, false))
     }
 
-    fn update(&self, mirror: &Mirror, seconds_spent: u64, release: bool) -> Step {
+    fn update(&self, mirror: &Mirror, seconds_spent: u64, narrowed_to: Option<u32>, release: bool) -> Step {
         let (job, id) = (self.view.job, mirror.id.clone());
         // `completions` can only change together with `parallelism`, which a later edit may have changed again.
         let is_behind = job.spec.is_indexed() && !job.spec.is_elastic() && job.spec.completions != mirror.completions;
         self.step(match job.spec.completions.filter(|_| is_behind) {
             Some(size) => WorkerStep::Scale(id, size),
-            None => WorkerStep::Update { mirror: id, job: job.clone(), seconds_spent, release },
+            None => WorkerStep::Update { mirror: id, job: job.clone(), seconds_spent, narrowed_to, release },
         })
     }
 }

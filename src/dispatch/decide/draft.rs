@@ -28,7 +28,7 @@ pub enum Shown {
 }
 
 pub struct Draft<'a> {
-    job: &'a HubJob,
+    pub job: &'a HubJob,
     now: Timestamp,
     pub status: Status,
     pub record: Record,
@@ -62,6 +62,21 @@ impl<'a> Draft<'a> {
             place.since = whole_seconds(self.now);
         }
         place.started |= has_started;
+    }
+
+    /// Records the width that the scheduler gave, if any. It follows the Job's need down, so that any rise is
+    /// checked against its Queue's limit.
+    pub fn record_width(&mut self, given: Option<u32>) {
+        let wanted = self.job.wanted_pods(&self.status);
+        self.record
+            .place
+            .iter_mut()
+            .for_each(|place| place.width = given.or(place.width).map(|width| width.min(wanted)));
+    }
+
+    /// The Job's parallelism on its worker, if that is less than it wants.
+    pub fn narrowed_to(&self) -> Option<u32> {
+        self.record.place.as_ref()?.width.filter(|width| *width < self.job.wanted_pods(&self.status))
     }
 
     pub fn has_new_record(&self) -> bool {

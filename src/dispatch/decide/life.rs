@@ -17,7 +17,7 @@ use crate::{
         },
         state::{Fleet, Memory, Worker},
     },
-    placement::{Mark, Namespace, Need},
+    placement::{Grant, Mark, Namespace, Need, Scheduler, Size, Terms},
     time::whole_seconds,
 };
 
@@ -28,8 +28,7 @@ pub struct View<'a> {
     pub namespace: Option<&'a Namespace>,
     pub memory: &'a Memory,
     pub fleet: &'a Fleet,
-    /// Why the Job's group in the queue fits nowhere.
-    pub reason: Option<&'a str>,
+    pub scheduler: &'a Scheduler,
     pub now: Timestamp,
 }
 
@@ -80,7 +79,11 @@ fn adopt(view: &View, draft: &mut Draft) -> bool {
     let later = mirrors.filter(|(_, mirror)| mirror.attempt > draft.record.attempt);
     let Some((worker, mirror)) = later.max_by_key(|(_, mirror)| mirror.attempt) else { return false };
     draft.record.attempt = mirror.attempt;
-    draft.record.place = place_on(view, worker).map(|place| Place { mirror: Some(mirror.id.uid.clone()), ..place });
+    draft.record.place = place_on(view, worker).map(|place| Place {
+        mirror: Some(mirror.id.uid.clone()),
+        width: mirror.narrowed_to,
+        ..place
+    });
     attempt::say_dispatched(draft, worker.name(), None);
     true
 }
@@ -100,12 +103,12 @@ pub(super) fn unplaced(view: &View, mut draft: Draft) -> Decision {
         (draft.status.ready, draft.status.terminating) = (Some(0), Some(0));
         // The Job may be edited now, so earlier refusals say little about its next attempt.
         draft.record.setbacks.clear();
-        draft.say(Shown::Suspended, "The Job is suspended, and is on no worker.");
+        draft.say(Shown::Suspended, &format!("The Job is suspended, and is on no worker.{}", mistake(view.job)));
         return draft.write().into();
     }
     draft.status.show_suspended(false, view.now);
     match assigned(view) {
-        Some(worker) => begin_attempt(view, worker, draft).into(),
+        Some((worker, grant)) => begin_attempt(view, worker, grant, draft).into(),
         None => wait(view, draft),
     }
 }
@@ -115,15 +118,17 @@ pub(super) fn is_past_deadline(view: &View) -> bool {
 }
 
 /// The worker that was chosen for the Job, if it still takes Jobs.
-pub(super) fn assigned<'a>(view: &View<'a>) -> Option<&'a Worker> {
-    view.fleet.get(view.memory.assigned.as_ref()?).filter(|worker| worker.closure().is_none())
+pub(super) fn assigned<'a>(view: &View<'a>) -> Option<(&'a Worker, &'a Grant)> {
+    let grant = view.memory.assigned.as_deref()?;
+    Some((view.fleet.get(&grant.worker).filter(|worker| worker.closure().is_none())?, grant))
 }
 
 /// The record comes before the mirror: of all who try to start this attempt, one write wins.
-fn begin_attempt(view: &View, worker: &Worker, mut draft: Draft) -> Option<Step> {
+fn begin_attempt(view: &View, worker: &Worker, grant: &Grant, mut draft: Draft) -> Option<Step> {
     draft.record.attempt += 1;
     let direct = draft.record.attempt == 1 && view.job.may_overlap();
-    draft.record.place = Some(Place { direct, ..place_on(view, worker)? });
+    draft.record.place = Some(Place { direct, size: grant.size.clone(), ..place_on(view, worker)? });
+    draft.record_width(Some(grant.width));
     draft.purpose = match draft.purpose {
         Purpose::Move(from, cause) => Purpose::Place(Some((from, cause))),
         Purpose::Place(_) | Purpose::Follow | Purpose::Explain => Purpose::Place(None),
@@ -133,29 +138,34 @@ fn begin_attempt(view: &View, worker: &Worker, mut draft: Draft) -> Option<Step>
 }
 
 fn place_on(view: &View, worker: &Worker) -> Option<Place> {
+    let class = view.job.template.priority_class().zip(view.scheduler.site(worker.name()));
     Some(Place {
         worker: worker.name().clone(),
         cluster: worker.cluster.clone()?,
         since: whole_seconds(view.now),
-        shape: view.job.shape.digest(),
+        shape: view.job.template.digest(),
         direct: false,
         mirror: None,
         started: false,
         leaving: None,
+        width: None,
+        size: Size::default(),
+        classless: class.is_some_and(|(class, site)| !site.has_priority_class(class)),
     })
 }
 
 fn wait(view: &View, mut draft: Draft) -> Decision {
     if draft.has_new_record() {
-        draft.say(Shown::Waiting, &format!("The Job is waiting for a worker.{}", last_setback(&draft.record)));
+        draft.say(Shown::Waiting, &format!("The Job is waiting for a worker.{}", history(&draft.record)));
         return draft.write().into();
     }
-    // Without a reason the queue has yet to try the Job, and will most often place it.
-    let step = view.reason.and_then(|reason| {
+    // Without a reason the scheduler has yet to try the Job, and will most often place it.
+    let reason = view.job.wishes.mistake.as_deref().or(view.scheduler.reason(&view.job.id.uid));
+    let step = reason.and_then(|reason| {
         let barring = draft.record.setbacks.iter().filter(|setback| setback.until > view.now);
         let answers =
-            barring.filter_map(|setback| Some(format!(". {} answered: {}", setback.worker, setback.parts().1?)));
-        let message = reason.to_owned() + &answers.collect::<String>();
+            barring.filter_map(|setback| Some(format!(" {} answered: {}", setback.worker, setback.parts().1?)));
+        let message = reason.to_owned() + &preemption(&draft.record) + &answers.collect::<String>();
         draft.say(Shown::Waiting, &message);
         draft.purpose = Purpose::Explain;
         draft.write()
@@ -167,7 +177,10 @@ pub(super) fn ask_for_worker(view: &View, record: &Record, step: Option<Step>) -
     let job = view.job;
     let has_home = |home: &&_| view.fleet.find(home).is_some_and(|worker| !worker.spec().out_of_service);
     let home = record.home.as_ref().filter(has_home).filter(|_| job.has_local_data).cloned();
-    let mut need = Need { namespace: job.id.key.namespace.clone(), shape: job.shape.clone(), home, marks: [].into() };
+    // If its record cannot be written, it would preempt again and again for nothing.
+    let may_preempt = view.memory.terms.may_preempt && !view.memory.is_refused;
+    let terms = Terms { may_preempt, ..view.memory.terms.clone() };
+    let mut need = Need { home, ..Need::new(terms, job.wanted_pods(&job.status)) };
     for setback in &record.setbacks {
         // The worker's own words name the Job, and would give each Job a group of its own.
         let bar = (setback.until > view.now).then(|| setback.parts().0.into());
@@ -181,10 +194,21 @@ pub(super) fn ask_for_worker(view: &View, record: &Record, step: Option<Step>) -
         need.marks.entry(worker.name().clone()).or_default().bar = Some(bar.into());
     }
     let next_try = record.setbacks.iter().map(|setback| setback.until).filter(|until| *until > view.now).min();
-    Decision { step, need: Some(need), wake: next_try }.wake_by(job.deadline())
+    // Until its namespace is known, so is neither its Queue nor where it may go.
+    let need = Some(need).filter(|_| view.namespace.is_some() && job.wishes.mistake.is_none());
+    Decision { step, need, wake: next_try }.wake_by(job.deadline())
 }
 
-/// A sentence about the last worker on which the Job could not start, or nothing.
-pub(super) fn last_setback(record: &Record) -> String {
-    record.setbacks.last().map_or_else(String::new, |setback| format!(" Earlier, {}: {}", setback.worker, setback.why))
+/// Sentences about who displaced the Job and the last worker on which it could not start, or nothing.
+pub(super) fn history(record: &Record) -> String {
+    let setback = record.setbacks.last().map(|setback| format!(" Earlier, {}: {}", setback.worker, setback.why));
+    preemption(record) + &setback.unwrap_or_default()
+}
+
+fn preemption(record: &Record) -> String {
+    record.preempted_by.as_ref().map_or_else(String::new, |job| format!(" It was preempted by Job {job}."))
+}
+
+pub(super) fn mistake(job: &HubJob) -> String {
+    job.wishes.mistake.as_ref().map_or_else(String::new, |mistake| format!(" {mistake}"))
 }

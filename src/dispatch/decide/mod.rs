@@ -1,11 +1,12 @@
 //! Functions from state and the time to a task's next step.
 
 mod attempt;
-pub mod choose;
+pub mod bars;
 pub mod collect;
 mod draft;
 pub mod life;
 mod moves;
+pub mod queue_status;
 pub mod roster;
 
 use jiff::Timestamp;

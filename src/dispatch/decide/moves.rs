@@ -15,7 +15,6 @@ use crate::{
         input::Outage,
         mirror::Mirror,
         record::{Cause, Place, Setback},
-        status::Status,
         step::{Purpose, WorkerStep},
     },
     placement::Gate,
@@ -38,14 +37,18 @@ pub fn cause(attempt: &Attempt, draft: &Draft) -> Option<Cause> {
     let stays_by_itself = attempt.mirror.and_then(|mirror| job.anchor(mirror.status.as_ref()?, false)).is_some();
     match attempt.place.leaving {
         // A pod succeeded just before we could suspend its mirror.
-        Some(Cause::Drain | Cause::StartTimeout) if is_running && stays_by_itself && !job.spec.suspend => None,
+        Some(Cause::Drain | Cause::Preempted | Cause::StartTimeout)
+            if is_running && stays_by_itself && !job.spec.suspend =>
+        {
+            None
+        }
         Some(_) if job.spec.suspend => Some(Cause::Suspend),
         Some(cause) => Some(cause),
         None if attempt.mirror.is_some_and(|mirror| mirror.is_deleting) => Some(Cause::MirrorDeleted),
         None if attempt.is_mirror_missing() => missing_mirror(attempt),
         None if draft.status.outcome().is_some() => None,
         None if job.spec.suspend => Some(Cause::Suspend),
-        None if is_edited(attempt) => Some(Cause::Edit),
+        None if is_edited(attempt) || cannot_scale(attempt, draft) => Some(Cause::Edit),
         None if !is_running && life::is_past_deadline(attempt.view) => Some(Cause::Deadline),
         None => {
             obstacle_to_start(attempt).or_else(|| if is_anchored { None } else { better_elsewhere(attempt, draft) })
@@ -63,7 +66,15 @@ fn missing_mirror(attempt: &Attempt) -> Option<Cause> {
 fn is_edited(attempt: &Attempt) -> bool {
     let job = attempt.view.job;
     let is_newer = attempt.mirror.map_or(job.generation > 1, |mirror| job.generation > mirror.generation);
-    is_newer && job.shape.digest() != attempt.place.shape
+    is_newer && job.template.digest() != attempt.place.shape
+}
+
+/// A mirror's `completions` can change only to equal its `parallelism`, and it may not run that many pods.
+fn cannot_scale(attempt: &Attempt, draft: &Draft) -> bool {
+    let spec = &attempt.view.job.spec;
+    let is_behind =
+        |mirror: &Mirror| draft.job.generation > mirror.generation && mirror.completions != spec.completions;
+    spec.is_indexed() && draft.narrowed_to().is_some() && attempt.mirror.is_some_and(is_behind)
 }
 
 fn obstacle_to_start(attempt: &Attempt) -> Option<Cause> {
@@ -78,23 +89,27 @@ fn obstacle_to_start(attempt: &Attempt) -> Option<Cause> {
 }
 
 fn better_elsewhere(attempt: &Attempt, draft: &Draft) -> Option<Cause> {
+    if attempt.view.memory.attempt.preempted_by.is_some() {
+        return Some(Cause::Preempted);
+    }
     if attempt.worker.spec().drain {
         return Some(Cause::Drain);
     }
-    start_deadline(attempt, &draft.status).filter(|due| *due <= attempt.view.now).map(|_| Cause::StartTimeout)
+    start_deadline(attempt, draft).filter(|due| *due <= attempt.view.now).map(|_| Cause::StartTimeout)
 }
 
 /// The next time at which [`cause`] may change by itself.
 pub fn next_timeout(attempt: &Attempt, draft: &Draft) -> Option<Timestamp> {
-    let timeouts = start_deadline(attempt, &draft.status).into_iter().chain(attempt.view.job.deadline());
+    let timeouts = start_deadline(attempt, draft).into_iter().chain(attempt.view.job.deadline());
     timeouts.filter(|due| *due > attempt.view.now).min()
 }
 
-/// When `startTimeout` runs out, if the Job wants pods and has none on a node.
-fn start_deadline(attempt: &Attempt, status: &Status) -> Option<Timestamp> {
-    let (view, memory) = (attempt.view, &attempt.view.memory.attempt);
-    let has_pod_on_node = attempt.pods.bound > 0 || status.ready > Some(0);
-    if has_pod_on_node || view.job.wanted_pods(status) == 0 {
+/// When `startTimeout` runs out, if the Job wants pods and has none on a node; or not all, if it is a gang.
+fn start_deadline(attempt: &Attempt, draft: &Draft) -> Option<Timestamp> {
+    let (view, memory, status) = (attempt.view, &attempt.view.memory.attempt, &draft.status);
+    let wanted = draft.narrowed_to().unwrap_or(view.job.wanted_pods(status));
+    let needed = if view.job.wishes.is_gang { wanted } else { wanted.min(1) };
+    if attempt.pods.bound.max(status.ready.unwrap_or(0)) >= needed {
         return None;
     }
     let mut wait = attempt.worker.spec().start_timeout.duration();
@@ -105,7 +120,7 @@ fn start_deadline(attempt: &Attempt, status: &Status) -> Option<Timestamp> {
     if has_started || attempt.mirror.is_none() {
         since = since.max(memory.pods_changed);
     }
-    if has_started && attempt.pods.unfinished == 0 && attempt.mirror.is_some_and(|mirror| !mirror.is_suspended) {
+    if has_started && attempt.pods.unfinished < needed && attempt.mirror.is_some_and(|mirror| !mirror.is_suspended) {
         wait = wait.saturating_add(LONGEST_POD_BACKOFF);
     }
     Some(after(since, wait))
@@ -123,6 +138,8 @@ pub fn leave(attempt: &Attempt, cause: Cause, mut draft: Draft) -> Decision {
     if place.leaving.is_none() {
         draft.purpose = Purpose::Move(place.worker.clone(), cause);
         note_setback(attempt, cause, &mut draft);
+        let preempted_by = view.memory.attempt.preempted_by.as_ref().filter(|_| cause == Cause::Preempted);
+        draft.record.preempted_by = preempted_by.map(|job| job.to_string());
     }
     if is_uncommitted(view, place) && attempt.mirror.is_none_or(|mirror| mirror.is_held) {
         return release(view, place, cause, draft);
@@ -132,7 +149,7 @@ pub fn leave(attempt: &Attempt, cause: Cause, mut draft: Draft) -> Decision {
         return release(view, place, cause, draft);
     }
     draft.record.place.iter_mut().for_each(|place| place.leaving = Some(cause));
-    draft.say(Shown::Moving, &format!("The Job is leaving worker {}: {}.", place.worker, cause.explanation()));
+    draft.say(Shown::Moving, &format!("The Job is leaving worker {}: {}.", place.worker, draft.record.explain(cause)));
     if attempt.mirror.is_none() {
         draft.status.show_no_pods();
         draft.status.terminating = Some(attempt.pods.unfinished);
@@ -168,7 +185,8 @@ fn note_setback(attempt: &Attempt, cause: Cause, draft: &mut Draft) {
         (PAUSE_AFTER_REFUSAL, format!("refused the Job{trouble}"))
     } else if cause == Cause::StartTimeout {
         let first = timeout.duration().max(SHORTEST_PAUSE_AFTER_TIMEOUT);
-        ((first, first.saturating_mul(16)), format!("no pod reached a node within startTimeout ({timeout}){trouble}"))
+        let what = if attempt.pods.bound > 0 { "not all pods reached a node" } else { "no pod reached a node" };
+        ((first, first.saturating_mul(16)), format!("{what} within startTimeout ({timeout}){trouble}"))
     } else {
         return;
     };

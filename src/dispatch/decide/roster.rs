@@ -6,13 +6,13 @@ use jiff::Timestamp;
 
 use super::Decision;
 use crate::{
-    api::{Awaited, ReadyCondition, WorkerStatus, names},
+    api::{Awaited, ObjectCondition, WorkerStatus, names},
     dispatch::{
         model::{job::HubJob, mirror::Mirror, step::Step},
         state::{Link, Worker},
     },
     observe::finalizers_due,
-    time::{after, whole_seconds},
+    time::after,
 };
 
 /// Counts change with every Job, so they alone cause a write at most this often.
@@ -81,21 +81,21 @@ fn may_run(mirror: &Mirror) -> bool {
 }
 
 /// `None` while connecting, so that a restart or a new token changes no status.
-fn ready_condition(worker: &Worker, now: Timestamp) -> Option<ReadyCondition> {
+fn ready_condition(worker: &Worker, now: Timestamp) -> Option<ObjectCondition> {
     let (status, reason, message) = match (&worker.link, worker.restriction()) {
         (Link::Connecting(_), _) => return None,
         (Link::Down(outage), _) => ("False", outage.reason, outage.message.clone()),
         (Link::Up, None) => ("True", "Connected", "The worker takes Jobs.".into()),
         (Link::Up, Some((reason, state))) => ("True", reason, format!("The worker takes no new Jobs: it is {state}.")),
     };
-    let unchanged = worker.registration.status.conditions.iter().find(|known| known.status == status);
-    Some(ReadyCondition {
+
+    Some(ObjectCondition {
         kind: "Ready".into(),
         status: status.into(),
         reason: reason.into(),
         message,
         observed_generation: worker.registration.generation,
-        last_transition_time: unchanged.map_or(whole_seconds(now), |known| known.last_transition_time),
+        last_transition_time: ObjectCondition::since(&worker.registration.status.conditions, status, now),
     })
 }
 

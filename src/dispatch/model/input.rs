@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{job::HubJob, mirror::WorkerJob, pod::Pod, registration::Registration};
+use super::{job::HubJob, mirror::WorkerJob, pod::Pod, queue::Queue, registration::Registration};
 use crate::{
     observe::{Change, Name, Uid},
-    placement::{Namespace, Node},
+    placement::{Namespace, Node, Policy, PolicyKind},
 };
 
 #[derive(Debug)]
@@ -15,6 +15,8 @@ pub enum Input {
     Jobs(Change<Arc<HubJob>>),
     Namespaces(Change<Namespace>),
     Registrations(Change<Box<Registration>>),
+    Queues(Change<Box<Queue>>),
+    PriorityClasses(Change<Policy>),
     Worker(Name, WorkerInput),
 }
 
@@ -22,13 +24,14 @@ pub enum Input {
 pub enum WorkerInput {
     /// A new kubeconfig is being tried.
     Connecting,
-    /// All four resources have been listed over the current connection.
+    /// All its resources have been listed over the current connection.
     Synced,
     Failed(Outage),
     Nodes(Change<Node>),
     Pods(Change<Pod>),
     Jobs(Change<WorkerJob>),
     Namespaces(Change<Namespace>),
+    Policies(PolicyKind, Change<Policy>),
 }
 
 /// Who answered at a worker's address.

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use internment::ArcIntern;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -13,8 +14,8 @@ use super::{
 };
 use crate::{
     api::{ManagedBy, names},
-    observe::{Decoded, Id, Meta, objects},
-    placement::{PodSpec, Shape},
+    observe::{Decoded, Id, Labels, Meta, objects},
+    placement::{PodSpec, Template, Wishes},
     time::after,
 };
 
@@ -25,7 +26,8 @@ pub struct HubJob {
     pub created: Timestamp,
     pub is_deleting: bool,
     pub spec: Spec,
-    pub shape: Arc<Shape>,
+    pub template: ArcIntern<Template>,
+    pub wishes: ArcIntern<Wishes>,
     /// It mounts a PersistentVolumeClaim, and is not marked portable.
     pub has_local_data: bool,
     pub status: Status,
@@ -49,12 +51,20 @@ pub struct Spec {
     pub backoff_limit_per_index: Option<u32>,
     pub max_failed_indexes: Option<u32>,
     pub pod_replacement_policy: Option<String>,
-    template: Template,
+    template: Option<Box<WireTemplate>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
-struct Template {
-    spec: Option<Box<PodSpec>>,
+#[serde(default)]
+struct WireTemplate {
+    metadata: TemplateMeta,
+    spec: PodSpec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct TemplateMeta {
+    labels: Labels,
 }
 
 #[derive(Deserialize)]
@@ -95,14 +105,19 @@ impl HubJob {
         let mut status: Status = serde_json::from_str(wire.status.get())?;
         let record = Record::read(&status);
         status.condense();
-        let pod = *spec.template.spec.take().unwrap_or_default();
+        let WireTemplate { metadata: pod_meta, spec: pod } = *spec.template.take().unwrap_or_default();
+        // Such pods find each other by name, and do nothing until they have.
+        let is_gang = spec.is_indexed() && !pod.subdomain.is_empty();
+        let has_local_data = pod.mounts_claim() && meta.annotation(names::PORTABLE) != Some("true");
+        let template = pod.into_template(&meta.namespace, &pod_meta.labels);
         Ok(Some(Arc::new(Self {
             id: meta.id(),
             generation: meta.generation,
             created: meta.creation_timestamp.unwrap_or_default(),
             is_deleting: meta.is_deleting(),
-            has_local_data: pod.mounts_claim() && meta.annotation(names::PORTABLE) != Some("true"),
-            shape: Arc::new(pod.into()),
+            has_local_data,
+            wishes: Wishes::read(&meta, &template, is_gang),
+            template,
             record,
             source: if status.is_finished() { Source::default() } else { Source::new(meta, wire.spec) },
             spec,

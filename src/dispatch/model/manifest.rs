@@ -6,21 +6,20 @@ use super::job::HubJob;
 use crate::{
     api::names,
     observe::{Decoded, Labels, Meta},
+    placement::{GENERATED_LABELS, HOSTNAME, Size, spell},
 };
 
-/// The API server derives these from a Job's name and UID, and refuses another Job's.
-const GENERATED_LABELS: [&str; 4] =
-    ["controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
 const KUEUE: &str = "kueue.x-k8s.io";
 /// With a key from these domains, a tool on the worker would take the mirror for its own.
 const CLAIMING_DOMAINS: [&str; 3] = [KUEUE, "argocd.argoproj.io", "fluxcd.io"];
 /// Keys that Argo CD and `kubectl apply --prune` claim by, and keys that only we may set.
-const DROPPED_KEYS: [&str; 5] = [
+const DROPPED_KEYS: [&str; 6] = [
     "app.kubernetes.io/instance",
     "kubectl.kubernetes.io/last-applied-configuration",
     names::CLUSTER,
     names::HELD,
     names::SECONDS_SPENT,
+    names::NARROWED_TO,
 ];
 
 /// The spec stays raw, so that fields newer than this program survive.
@@ -29,6 +28,16 @@ pub struct Source {
     /// Labels and annotations, as JSON. Two maps would take several times the memory.
     metadata: Box<str>,
     spec: Box<RawValue>,
+}
+
+/// How a mirror differs from its Job, to fit where it goes.
+#[derive(Clone, Debug, Default)]
+pub struct Fitting {
+    pub size: Size,
+    pub narrowed_to: Option<u32>,
+    pub is_classless: bool,
+    /// The hostnames that its pods should prefer.
+    pub nodes: Vec<String>,
 }
 
 impl Source {
@@ -46,7 +55,7 @@ fn is_under(key: &str, domain: &str) -> bool {
     subdomain.is_some_and(|subdomain| subdomain.is_empty() || subdomain.ends_with('.'))
 }
 
-pub fn mirror(job: &HubJob, owner: &str, attempt: u32, is_held: bool) -> Decoded<Value> {
+pub fn mirror(job: &HubJob, owner: &str, attempt: u32, is_held: bool, fitting: &Fitting) -> Decoded<Value> {
     let mut spec: Map<String, Value> = serde_json::from_str(job.source.spec.get())?;
     spec.remove("managedBy");
     // With a TTL, the mirror could vanish before its result is copied, and run again.
@@ -62,6 +71,7 @@ pub fn mirror(job: &HubJob, owner: &str, attempt: u32, is_held: bool) -> Decoded
 
     let selector = spec.get("selector").map(Value::to_string).unwrap_or_default();
     let mut spec = Value::Object(spec);
+    fit(&mut spec, job, fitting);
     let pod = &mut spec["template"]["metadata"];
     let mut pod_labels: Labels = serde_json::from_value::<Option<_>>(pod["labels"].take())?.unwrap_or_default();
     // Kueue also claims single pods. The other tools leave pods with an owner alone.
@@ -78,18 +88,50 @@ pub fn mirror(job: &HubJob, owner: &str, attempt: u32, is_held: bool) -> Decoded
     annotations.insert(names::MIRROR_OF.into(), job.id.key.to_string());
     annotations.insert(names::GENERATION.into(), job.generation.to_string());
     annotations.extend(is_held.then(|| (names::HELD.into(), "true".into())));
+    annotations.extend(fitting.narrowed_to.map(|pods| (names::NARROWED_TO.into(), pods.to_string())));
     let key = &job.id.key;
     let metadata = json!({"name": key.name, "namespace": key.namespace, "labels": labels, "annotations": annotations});
     Ok(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}))
 }
 
+fn fit(spec: &mut Value, job: &HubJob, fitting: &Fitting) {
+    fitting.narrowed_to.iter().for_each(|pods| spec["parallelism"] = json!(pods));
+    let pod = &mut spec["template"]["spec"];
+    // Admission derives the first two from the worker's class, and refuses a pod whose own differ.
+    let dropped =
+        ["priority", "preemptionPolicy"].into_iter().chain(fitting.is_classless.then_some("priorityClassName"));
+    dropped.for_each(|field| _ = pod.as_object_mut().and_then(|pod| pod.remove(field)));
+
+    let mut resources = job.template.resources.clone();
+    fitting.size.apply(&mut resources);
+    for (index, container) in resources.containers.iter().enumerate() {
+        for (part, quantities) in [("requests", &container.requests), ("limits", &container.limits)] {
+            for (name, quantity) in fitting.size.0.iter().filter_map(|(name, _)| quantities.get_key_value(name)) {
+                pod["containers"][index]["resources"][part][&**name] =
+                    spell(name, quantity.amount_of(name).into()).into();
+            }
+        }
+    }
+
+    if !fitting.nodes.is_empty() {
+        // The scheduler scales weights to the largest, so this one decides only where the Job's own do not.
+        let nodes = json!({"key": HOSTNAME, "operator": "In", "values": fitting.nodes});
+        let terms = &mut pod["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"];
+        let own = terms.as_array().cloned().unwrap_or_default();
+        *terms = own.into_iter().chain([json!({"weight": 1, "preference": {"matchExpressions": [nodes]}})]).collect();
+    }
+}
+
 /// A merge patch with the Job's mutable fields.
-pub fn update(job: &HubJob, seconds_spent: u64, release: bool) -> Value {
+pub fn update(job: &HubJob, seconds_spent: u64, narrowed_to: Option<u32>, release: bool) -> Value {
     let spec = &job.spec;
     let mut patch = json!({
-        "metadata": {"annotations": {names::GENERATION: job.generation.to_string()}},
+        "metadata": {"annotations": {
+            names::GENERATION: job.generation.to_string(),
+            names::NARROWED_TO: narrowed_to.map(|pods| pods.to_string()),
+        }},
         "spec": {
-            "parallelism": spec.parallelism,
+            "parallelism": narrowed_to.unwrap_or(spec.parallelism),
             "activeDeadlineSeconds": spec.active_deadline_seconds.map(|all| all.saturating_sub(seconds_spent).max(1)),
             "backoffLimit": spec.backoff_limit,
             "maxFailedIndexes": spec.max_failed_indexes,
@@ -115,7 +157,7 @@ mod tests {
         spec["managedBy"] = names::DISPATCHER.into();
         let json = json!({"metadata": metadata, "spec": spec, "status": {}}).to_string();
         let job = HubJob::decode(&json, &[names::DISPATCHER.parse().unwrap()]).unwrap().unwrap();
-        mirror(&job, "hub", 1, false).unwrap()
+        mirror(&job, "hub", 1, false, &Fitting::default()).unwrap()
     }
 
     #[test]

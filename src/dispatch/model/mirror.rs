@@ -30,6 +30,7 @@ pub struct Mirror {
     pub generation: i64,
     pub seconds_spent: u64,
     pub completions: Option<u32>,
+    pub narrowed_to: Option<u32>,
     /// We created it suspended, and it has never run.
     pub is_held: bool,
     pub is_suspended: bool,
@@ -75,6 +76,7 @@ impl Mirror {
             generation: meta.annotation(names::GENERATION).and_then(|text| text.parse().ok()).unwrap_or(0),
             seconds_spent: meta.annotation(names::SECONDS_SPENT).and_then(|text| text.parse().ok()).unwrap_or(0),
             completions: wire.spec.completions,
+            narrowed_to: meta.annotation(names::NARROWED_TO).and_then(|text| text.parse().ok()),
             is_held: wire.spec.suspend && meta.annotation(names::HELD).is_some(),
             is_suspended: wire.spec.suspend,
             is_deleting: meta.is_deleting(),

@@ -4,6 +4,7 @@ pub mod job;
 pub mod manifest;
 pub mod mirror;
 pub mod pod;
+pub mod queue;
 pub mod record;
 pub mod registration;
 pub mod status;

@@ -1,21 +1,17 @@
 //! A pod on a worker, as far as room and the life of a Job need it.
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use crate::{
     api::names,
-    observe::{Decoded, Id, Meta, Name, Uid, objects},
-    placement::{PodResources, Resources},
+    observe::{Decoded, Id, Meta, Uid, objects},
+    placement::{Occupant, PodSpec},
 };
 
 #[derive(Clone, Debug)]
 pub struct Pod {
     pub id: Id,
-    pub node: Option<Name>,
-    pub request: Resources,
-    /// The UID of the hub Job, if one of our mirrors made the pod.
-    pub job: Option<Uid>,
+    pub occupant: Occupant,
     /// It is ours, its mirror was deleted without it, and nobody is deleting it.
     pub is_orphan: bool,
     pub is_finished: bool,
@@ -23,17 +19,10 @@ pub struct Pod {
 objects!(Pod);
 
 #[derive(Deserialize)]
-struct Wire<'a> {
+struct Wire {
     metadata: Meta,
-    #[serde(borrow)]
-    spec: &'a RawValue,
+    spec: PodSpec,
     status: WireStatus,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Binding {
-    node_name: Option<Name>,
 }
 
 #[derive(Deserialize)]
@@ -52,11 +41,10 @@ impl Pod {
         let has_controller = meta.owner_references.iter().any(|owner| owner.controller);
         Ok(Self {
             id: meta.id(),
-            node: serde_json::from_str::<Binding>(spec.get())?.node_name,
-            request: serde_json::from_str::<PodResources>(spec.get())?.request(),
+
             is_orphan: job.is_some() && !has_controller && !meta.is_deleting(),
             is_finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
-            job,
+            occupant: Occupant { footprint: spec.footprint(&meta.namespace, &meta.labels), node: spec.node_name, job },
         })
     }
 }

@@ -9,11 +9,13 @@ use super::{mirror::Mirror, status::Status};
 use crate::{
     api::names,
     observe::{Name, Uid},
+    placement::Size,
 };
 
 const FORMAT: u8 = 1;
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Record {
     v: u8,
     /// Counts placements. It never decreases, so even a stale record condemns older mirrors.
@@ -27,6 +29,9 @@ pub struct Record {
     /// The newest is last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub setbacks: Vec<Setback>,
+    /// The namespace and name of the Job that caused its last move, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preempted_by: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -48,6 +53,15 @@ pub struct Place {
     pub started: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leaving: Option<Cause>,
+    /// The most pods that it may run at once. `None` is as many as it likes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub width: Option<u32>,
+    /// What its pods were shrunk to.
+    #[serde(default, skip_serializing_if = "Size::is_empty")]
+    pub size: Size,
+    /// The worker lacks the Job's PriorityClass.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub classless: bool,
 }
 
 /// Why a Job leaves its worker.
@@ -56,6 +70,7 @@ pub enum Cause {
     Suspend,
     Edit,
     Drain,
+    Preempted,
     StartTimeout,
     Refused,
     MirrorDeleted,
@@ -81,9 +96,15 @@ impl Record {
     /// The record in a status; a blank one if it has none, and `None` if it cannot be read.
     pub fn read(status: &Status) -> Option<Self> {
         let Some(condition) = status.condition(names::PLACEMENT) else {
-            return Some(Self { v: FORMAT, attempt: 0, place: None, home: None, setbacks: Vec::new() });
+            return Some(Self { v: FORMAT, ..Self::default() });
         };
         serde_json::from_str(&condition.message).ok().filter(|record: &Self| record.v == FORMAT)
+    }
+
+    /// Why the Job leaves its worker, in words.
+    pub fn explain(&self, cause: Cause) -> String {
+        let by = self.preempted_by.as_ref().filter(|_| cause == Cause::Preempted).map(|job| format!(" by Job {job}"));
+        cause.explanation().to_owned() + &by.unwrap_or_default()
     }
 
     pub fn write(&self, status: &mut Status, now: Timestamp) {
@@ -107,12 +128,13 @@ impl Setback {
 }
 
 impl Cause {
-    pub fn explanation(self) -> &'static str {
+    fn explanation(self) -> &'static str {
         match self {
             Self::Suspend => "the Job was suspended",
             Self::Edit => "the pod template was edited",
             Self::Drain => "the worker is draining",
-            Self::StartTimeout => "no pod reached a node within startTimeout",
+            Self::Preempted => "it was preempted",
+            Self::StartTimeout => "its pods did not reach nodes within startTimeout",
             Self::Refused => "the worker refused the Job",
             Self::MirrorDeleted => "the mirror was deleted",
             Self::NameTaken => "another Job has its name there",
@@ -142,7 +164,13 @@ mod tests {
             r#""direct":true,"mirror":"m1","started":true,"leaving":"Drain"},"home":"c1","#,
             r#""setbacks":[{"worker":"west","count":2,"until":"2027-01-03T10:05:00Z","why":"quota"}]}"#,
         );
-        assert_eq!(serde_json::to_string(&read(stored).unwrap()).unwrap(), stored);
+        let scheduled = concat!(
+            r#"{"v":1,"attempt":1,"place":{"worker":"east","cluster":"c1","since":"2027-01-04T10:00:00Z","shape":7,"#,
+            r#""leaving":"Preempted","width":4,"size":"nvidia.com/gpu=3,cpu=1500m","classless":true},"preemptedBy":"a/b"}"#,
+        );
+        for stored in [stored, scheduled] {
+            assert_eq!(serde_json::to_string(&read(stored).unwrap()).unwrap(), stored);
+        }
     }
 
     #[test]

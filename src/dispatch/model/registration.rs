@@ -4,13 +4,14 @@ use serde::Deserialize;
 
 use crate::{
     api::{WorkerSpec, WorkerStatus, names},
-    observe::{Decoded, Id, Meta, objects},
+    observe::{Decoded, Id, Labels, Meta, objects},
 };
 
 #[derive(Clone, Debug)]
 pub struct Registration {
     pub id: Id,
     pub generation: i64,
+    pub labels: Labels,
     pub is_deleting: bool,
     pub finalizers: Vec<String>,
     pub spec: WorkerSpec,
@@ -29,7 +30,8 @@ impl Registration {
         }
         let Wire { metadata: meta, spec, status } = serde_json::from_str(json)?;
         let (id, is_deleting) = (meta.id(), meta.is_deleting());
-        Ok(Self { id, generation: meta.generation, is_deleting, finalizers: meta.finalizers, spec, status })
+        let Meta { generation, labels, finalizers, .. } = meta;
+        Ok(Self { id, generation, labels, is_deleting, finalizers, spec, status })
     }
 
     pub fn has_finalizer(&self) -> bool {

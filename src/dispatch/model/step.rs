@@ -4,15 +4,17 @@ use std::{fmt, sync::Arc};
 
 use super::{
     job::HubJob,
+    manifest::Fitting,
     mirror::WorkerJob,
     pod::Pod,
+    queue::Queue,
     record::Cause,
     registration::Registration,
     status::{Progress, Status},
 };
 use crate::{
     agenda::{Route, Urgency},
-    api::WorkerStatus,
+    api::{QueueStatus, WorkerStatus},
     observe::{Id, Key, Labels, Name, Uid},
     placement::Namespace,
 };
@@ -23,6 +25,8 @@ pub enum Task {
     Job(Key),
     /// A worker's `WorkerCluster`.
     Worker(Name),
+    /// The status of a `Queue`.
+    Queue(Name),
     /// A mirror on a worker that may be left over.
     Stray(Name, Key),
     /// A pod on a worker that lost its mirror.
@@ -36,6 +40,7 @@ impl fmt::Display for Task {
         match self {
             Self::Job(key) => write!(f, "Job {key}"),
             Self::Worker(name) => write!(f, "WorkerCluster {name}"),
+            Self::Queue(name) => write!(f, "Queue {name}"),
             Self::Stray(worker, key) => write!(f, "mirror {key} on worker {worker}"),
             Self::Orphan(worker, key) => write!(f, "pod {key} on worker {worker}"),
             Self::Namespace(worker, key) => write!(f, "namespace {} on worker {worker}", key.name),
@@ -65,6 +70,7 @@ pub enum Step {
     },
     WriteWorkerStatus(Id, Box<WorkerStatus>),
     SetFinalizers(Id, Vec<String>),
+    WriteQueueStatus(Id, Box<QueueStatus>),
     On(Name, WorkerStep),
 }
 
@@ -85,6 +91,7 @@ pub enum WorkerStep {
         job: Arc<HubJob>,
         attempt: u32,
         is_held: bool,
+        fitting: Box<Fitting>,
     },
     Seed(Id, Progress),
     /// Passes the mutable fields down. With `release`, it also lets a held mirror run.
@@ -92,6 +99,7 @@ pub enum WorkerStep {
         mirror: Id,
         job: Arc<HubJob>,
         seconds_spent: u64,
+        narrowed_to: Option<u32>,
         release: bool,
     },
     /// Sets an Indexed Job's completions, and its parallelism to the same.
@@ -123,7 +131,7 @@ impl Step {
     pub fn route(&self) -> Route {
         // A worker's health must not queue behind its Jobs, nor a Job's progress behind explanations.
         let urgency = match self {
-            Self::WriteWorkerStatus(..) | Self::SetFinalizers(..) => Urgency::High,
+            Self::WriteWorkerStatus(..) | Self::SetFinalizers(..) | Self::WriteQueueStatus(..) => Urgency::High,
             Self::WriteStatus { purpose: Purpose::Explain, .. } => Urgency::Low,
             Self::WriteStatus { .. } | Self::ReadJob { .. } | Self::On(..) => Urgency::Normal,
         };
@@ -137,6 +145,7 @@ impl Step {
             Self::ReadJob { .. } => "read_job",
             Self::WriteWorkerStatus(..) => "write_worker_status",
             Self::SetFinalizers(..) => "set_finalizers",
+            Self::WriteQueueStatus(..) => "write_queue_status",
             Self::On(_, WorkerStep::CreateMirror { .. }) => "create_mirror",
             Self::On(_, WorkerStep::Seed(..)) => "seed_mirror",
             Self::On(_, WorkerStep::Update { .. }) => "update_mirror",
@@ -157,6 +166,7 @@ pub enum Reply {
     /// `None` if there is no such Job of ours.
     Job(Option<Arc<HubJob>>),
     Registration(Box<Registration>),
+    Queue(Box<Queue>),
     Mirror(WorkerJob),
     Namespace(Namespace),
     Inspected(Option<WorkerJob>, Vec<Pod>),
@@ -169,6 +179,6 @@ pub struct Notice {
     pub job: Id,
     pub attempt: u32,
     pub worker: Name,
-    /// Why the Job leaves the worker; `None` if it was dispatched to it.
-    pub cause: Option<Cause>,
+    /// Why the Job leaves the worker, also in words; `None` if it was dispatched to it.
+    pub cause: Option<(Cause, String)>,
 }

@@ -8,7 +8,7 @@ use super::{Dispatcher, Memory, memory::AttemptMemory};
 use crate::{
     dispatch::model::{job::HubJob, registration::Registration, step::Task},
     observe::{Change, Key, Name},
-    placement::Namespace,
+    placement::{Namespace, Ticket},
 };
 
 impl Dispatcher {
@@ -52,28 +52,44 @@ impl Dispatcher {
         let memory = self.memories.entry(key.clone()).or_insert_with(|| {
             self.arrivals += 1;
             self.keys.insert(job.id.uid.clone(), key.clone());
-            Memory { arrival: self.arrivals, assigned: None, promised_on: None, attempt: AttemptMemory::new(now) }
+            Memory {
+                ticket: Ticket { created: job.created, arrival: self.arrivals },
+                terms: self.queues.terms(job),
+                assigned: None,
+                counted: None,
+                is_refused: false,
+                attempt: AttemptMemory::new(now),
+            }
         });
+        memory.is_refused = false;
         if old.is_some_and(|old| old.attempt() != job.attempt()) {
-            (memory.assigned, memory.attempt) = (None, AttemptMemory::new(now));
+            // The scheduler may have changed the width while the record was on its way.
+            let width =
+                memory.assigned.take().filter(|grant| job.place().is_some_and(|place| place.worker == grant.worker));
+            memory.attempt = AttemptMemory { width: width.map(|grant| grant.width), ..AttemptMemory::new(now) };
+            self.scheduler.stop_waiting(&job.id.uid);
         }
-        // The room was chosen for another shape.
-        if old.is_some_and(|old| old.shape != job.shape) {
+        if let Some(old) = old.filter(|old| old.id.uid == job.id.uid && old.generation != job.generation) {
+            // What it waited for, or was given, may not be what it needs now.
             memory.assigned = None;
+            self.scheduler.stop_waiting(&job.id.uid);
+            if job.place().is_some() && job.wanted_pods(&job.status) > old.wanted_pods(&old.status) {
+                self.growing.insert(key.clone());
+            }
         }
+        self.renew_terms(key);
     }
 
     fn forget(&mut self, job: &HubJob) {
         self.keys.remove(&job.id.uid);
-        self.queue.leave(&job.id.key);
-        let promised_on = self.memories.remove(&job.id.key).and_then(|memory| memory.promised_on);
-        if let Some(worker) = promised_on.and_then(|name| self.fleet.get_mut(&name)) {
-            worker.room.withdraw(&job.id.uid);
-        }
+        self.scheduler.forget(&job.id.uid);
+        let counted = self.memories.remove(&job.id.key).and_then(|memory| memory.counted);
+        self.recount(counted, None);
     }
 
     pub(super) fn apply_namespaces(&mut self, change: Change<Namespace>) {
         let changed = self.namespaces.apply(change);
+        changed.iter().for_each(|(key, old)| self.sort_namespace(key, old.is_none()));
         let workers: Vec<_> = self.fleet.all().map(|worker| worker.name().clone()).collect();
         self.touch_namespaces(&workers, changed.into_iter().map(|(key, _)| key).collect());
     }
@@ -81,7 +97,7 @@ impl Dispatcher {
     /// These namespaces, on the hub or on one of these workers, have changed.
     pub(super) fn touch_namespaces(&mut self, workers: &[Name], namespaces: Vec<Key>) {
         let names: BTreeSet<&Name> = namespaces.iter().map(|key| &key.name).collect();
-        self.queue.wake(|need| names.contains(&need.namespace));
+        self.scheduler.forget_outlooks(workers, |need| names.contains(need.terms.template.namespace()));
         for worker in workers.iter().filter_map(|name| self.fleet.get(name)) {
             for key in namespaces.iter().filter(|key| worker.namespaces.get(key).is_some_and(|twin| twin.is_ours)) {
                 self.agenda.touch(Task::Namespace(worker.name().clone(), key.clone()));
@@ -100,8 +116,15 @@ impl Dispatcher {
             let new = self.registrations.get(&key).cloned();
             let is_same_worker = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.id.uid == new.id.uid);
             let is_same_to_jobs = old.as_ref().map(|old| essence(old)) == new.as_ref().map(|new| essence(new));
+            if !is_same_worker {
+                self.scheduler.remove_site(&key.name);
+            }
             match new {
-                Some(registration) => self.fleet.register(registration, now),
+                Some(registration) => {
+                    let Registration { labels, spec, .. } = &*registration;
+                    self.scheduler.set_site(&key.name, labels, spec.preference, &spec.autoscaled_pools);
+                    self.fleet.register(registration, now);
+                }
                 None => self.fleet.remove(&key.name),
             }
             if !is_same_worker {
@@ -114,12 +137,17 @@ impl Dispatcher {
     }
 
     pub(super) fn touch_all(&mut self) {
-        let mut jobs: Vec<_> = self.memories.iter().map(|(key, memory)| (memory.arrival, key)).collect();
-        jobs.sort_unstable();
-        jobs.into_iter().for_each(|(_, key)| self.agenda.touch(Task::Job(key.clone())));
+        self.by_arrival().into_iter().for_each(|key| self.agenda.touch(Task::Job(key)));
         let workers: Vec<_> = self.fleet.all().map(|worker| worker.name().clone()).collect();
         workers.iter().for_each(|name| self.touch_worker(name));
-        self.queue.wake(|_| true);
+        self.touch_queues();
+    }
+
+    /// The unfinished Jobs, in an order that does not depend on hashing.
+    pub(super) fn by_arrival(&self) -> Vec<Key> {
+        let mut jobs: Vec<_> = self.memories.iter().map(|(key, memory)| (memory.ticket.arrival, key)).collect();
+        jobs.sort_unstable();
+        jobs.into_iter().map(|(_, key)| key.clone()).collect()
     }
 }
 

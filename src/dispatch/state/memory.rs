@@ -2,19 +2,23 @@
 
 use jiff::Timestamp;
 
+use super::queues::Tally;
 use crate::{
     dispatch::model::mirror::Mirror,
-    observe::{Name, Uid},
+    observe::{Key, Name, Uid},
+    placement::{Grant, Terms, Ticket},
 };
 
 #[derive(Debug)]
 pub struct Memory {
-    /// The order in which we first saw the Jobs.
-    pub arrival: u64,
-    /// The worker that was chosen, until the record names it.
-    pub assigned: Option<Name>,
-    /// The worker that holds room for the Job.
-    pub promised_on: Option<Name>,
+    pub ticket: Ticket,
+    pub terms: Terms,
+    /// The room that was chosen, until the record names it.
+    pub assigned: Option<Box<Grant>>,
+    /// What it adds to its Queue's figures.
+    pub counted: Option<(Name, Tally)>,
+    /// The hub refused a status for this version of the Job.
+    pub is_refused: bool,
     pub attempt: AttemptMemory,
 }
 
@@ -32,6 +36,10 @@ pub struct AttemptMemory {
     pub pods_changed: Timestamp,
     /// The Event for this dispatch has been sent.
     pub is_announced: bool,
+    /// How many pods the scheduler lets it run, if that has changed since the attempt began.
+    pub width: Option<u32>,
+    /// The Job that it has to make room for.
+    pub preempted_by: Option<Key>,
 }
 
 /// What a fresh read of the worker found.

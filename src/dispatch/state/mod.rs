@@ -4,6 +4,7 @@ mod fleet;
 mod hub_inputs;
 mod memory;
 mod placing;
+mod queues;
 mod replies;
 #[cfg(test)]
 mod tests;
@@ -20,10 +21,11 @@ use jiff::Timestamp;
 pub use self::{
     fleet::Fleet,
     memory::{Memory, Trouble},
+    queues::Queues,
     worker::{Link, PodCount, Worker},
 };
 use super::{
-    decide::{Decision, collect, life, roster},
+    decide::{Decision, collect, life, queue_status, roster},
     model::{
         input::Input,
         job::HubJob,
@@ -33,8 +35,8 @@ use super::{
 };
 use crate::{
     agenda::Agenda,
-    observe::{Cache, Key, Uid},
-    placement::{Namespace, Queue, Ticket},
+    observe::{Cache, Key, Name, Uid},
+    placement::{Namespace, Payer, Scheduler, Totals},
 };
 
 #[derive(Debug)]
@@ -48,7 +50,10 @@ pub struct Dispatcher {
     /// The unfinished Jobs on each cluster.
     placed: HashMap<Uid, BTreeSet<Key>>,
     fleet: Fleet,
-    queue: Queue,
+    queues: Queues,
+    scheduler: Scheduler,
+    /// Placed Jobs that were edited to want more pods. The scheduler has to say how many they get.
+    growing: BTreeSet<Key>,
     agenda: Agenda<Task>,
     notices: Vec<Notice>,
     arrivals: u64,
@@ -77,7 +82,9 @@ impl Dispatcher {
             keys: HashMap::new(),
             placed: HashMap::new(),
             fleet: Fleet::new(hub),
-            queue: Queue::default(),
+            queues: Queues::default(),
+            scheduler: Scheduler::default(),
+            growing: BTreeSet::new(),
             agenda: Agenda::default(),
             notices: Vec::new(),
             arrivals: 0,
@@ -91,9 +98,15 @@ impl Dispatcher {
             Input::Jobs(change) => self.apply_jobs(change, now),
             Input::Namespaces(change) => self.apply_namespaces(change),
             Input::Registrations(change) => self.apply_registrations(change, now),
+            Input::Queues(change) => self.apply_queues(change),
+            Input::PriorityClasses(change) => self.apply_priority_classes(change),
             Input::Worker(name, input) => self.apply_worker(&name, input, now),
         }
-        if self.jobs.is_synced() && self.namespaces.is_synced() && self.registrations.is_synced() {
+        if self.jobs.is_synced()
+            && self.namespaces.is_synced()
+            && self.registrations.is_synced()
+            && self.queues.is_synced()
+        {
             self.synced.get_or_insert(now);
         }
     }
@@ -102,7 +115,9 @@ impl Dispatcher {
     pub fn set_leading(&mut self, is_leading: bool) {
         if std::mem::replace(&mut self.is_leading, is_leading) != is_leading {
             // Another leader may have acted in between.
-            self.memories.values_mut().for_each(|memory| memory.attempt.is_unsent = false);
+            for Memory { attempt, .. } in self.memories.values_mut() {
+                (attempt.is_unsent, attempt.width, attempt.preempted_by) = (false, None, None);
+            }
             self.fleet.distrust_silences();
             self.touch_all();
         }
@@ -115,7 +130,7 @@ impl Dispatcher {
             while let Some(task) = self.agenda.next(now) {
                 orders.extend(self.visit(task, now));
             }
-            if !self.place_waiting(now) {
+            if !self.schedule(now) {
                 break;
             }
         }
@@ -124,8 +139,7 @@ impl Dispatcher {
 
     /// When [`Dispatcher::orders`] has to be called, even if nothing happens until then.
     pub fn next_wake(&self, now: Timestamp) -> Option<Timestamp> {
-        let queue = self.opening(now).or(self.queue.next_wake()).filter(|_| self.is_leading);
-        self.agenda.next_wake().into_iter().chain(queue).min()
+        self.agenda.next_wake().into_iter().chain(self.next_schedule(now)).min()
     }
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
@@ -146,7 +160,7 @@ impl Dispatcher {
 
     pub fn census(&self) -> Census {
         Census {
-            waiting_jobs: self.queue.count(),
+            waiting_jobs: self.scheduler.waiting(),
             placed_jobs: self.placed.values().map(BTreeSet::len).sum(),
             ready_workers: self.fleet.ready().count(),
             workers: self.fleet.all().count(),
@@ -154,7 +168,7 @@ impl Dispatcher {
     }
 
     fn visit(&mut self, task: Task, now: Timestamp) -> Option<Order> {
-        if self.agenda.is_in_flight(&task) {
+        if self.agenda.is_in_flight(&task) || matches!(&task, Task::Job(key) if self.growing.contains(key)) {
             self.follow_up(&task);
             return None;
         }
@@ -163,7 +177,7 @@ impl Dispatcher {
         let wants_worker = decision.need.is_some();
         if let Task::Job(key) = &task {
             // A Job whose record we cannot write must not hold room that others could use.
-            self.update_queue(key, &mut decision, is_shut_out);
+            self.update_line(key, &mut decision, is_shut_out);
         }
         self.follow_up(&task);
         let Some(step) = decision.step else {
@@ -192,6 +206,7 @@ impl Dispatcher {
             Task::Worker(name) => {
                 self.fleet.get(name).map(|worker| self.decide_worker(worker, now)).unwrap_or_default()
             }
+            Task::Queue(name) => self.decide_queue(name, now).unwrap_or_default(),
             Task::Stray(name, key) => {
                 ready(name).and_then(|worker| collect::stray(worker, key, self.jobs.get(key).map(|job| &**job))).into()
             }
@@ -209,7 +224,7 @@ impl Dispatcher {
             namespace: self.namespaces.get(&Key::global(&key.namespace)),
             memory: self.memories.get(key)?,
             fleet: &self.fleet,
-            reason: self.queue.reason(key),
+            scheduler: &self.scheduler,
             now,
         })
     }
@@ -220,22 +235,26 @@ impl Dispatcher {
         roster::decide(worker, keys.map_or(0, BTreeSet::len), jobs, now)
     }
 
-    fn update_queue(&mut self, key: &Key, decision: &mut Decision, is_shut_out: bool) {
+    fn decide_queue(&self, name: &Name, now: Timestamp) -> Option<Decision> {
+        let (queue, none) = (self.queues.all.get(&Key::global(name))?, Totals::default());
+        let used = self.scheduler.usage(&Payer::Queue(queue.rules.clone())).unwrap_or(&none);
+        Some(queue_status::decide(queue, &self.queues, used, now))
+    }
+
+    fn update_line(&mut self, key: &Key, decision: &mut Decision, is_shut_out: bool) {
         let (Some(job), Some(memory)) = (self.jobs.get(key), self.memories.get_mut(key)) else { return };
         if !matches!(decision.step, Some(Step::WriteStatus { purpose: Purpose::Place(_), .. })) {
             memory.assigned = None;
         }
         match decision.need.take().filter(|_| !is_shut_out) {
-            Some(need) => {
-                self.queue.join(Ticket { created: job.created, arrival: memory.arrival, job: key.clone() }, need)
-            }
-            None => self.queue.leave(key),
+            Some(need) => self.scheduler.wait(&job.id.uid, memory.ticket, need),
+            None => self.scheduler.stop_waiting(&job.id.uid),
         }
     }
 
     fn follow_up(&mut self, task: &Task) {
         if let Task::Job(key) = task {
-            self.update_promise(key);
+            self.update_holding(key);
         }
     }
 }

@@ -1,14 +1,17 @@
-//! Gives waiting Jobs to workers, and holds room for the Jobs that have one.
+//! Tells the scheduler which Jobs wait and which hold room, and carries out its verdicts.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Dispatcher, Link};
+use super::{Dispatcher, Link, Memory, queues::Tally};
 use crate::{
-    dispatch::{decide::choose, model::step::Task},
+    dispatch::{
+        decide::bars::bar,
+        model::{job::HubJob, record::Place, step::Task},
+    },
     observe::{Key, Name},
-    placement::Need,
+    placement::{Grant, Holding, Need, Tenure, Verdict},
     time::after,
 };
 
@@ -16,23 +19,37 @@ use crate::{
 const CONNECT_GRACE: Duration = Duration::from_secs(2);
 
 impl Dispatcher {
-    /// Tries the Jobs that may fit now, oldest first. Returns whether any has to be decided again.
-    pub(super) fn place_waiting(&mut self, now: Timestamp) -> bool {
-        self.wake_for_freed_room();
-        if !self.is_leading || self.opening(now).is_some() {
-            return false;
-        }
-        let mut touched = Vec::new();
-        while let Some((job, need)) = self.queue.next(now) {
-            touched.extend(self.try_first(job, &need, now));
-        }
+    /// Runs the scheduler. Returns whether any Job has to be decided again.
+    pub(super) fn schedule(&mut self, now: Timestamp) -> bool {
+        let verdicts = if self.is_leading && self.opening(now).is_none() {
+            let (is_patient, fleet, namespaces) = (self.connecting_until(now).is_some(), &self.fleet, &self.namespaces);
+            let bars = |worker: &Name, need: &Need| {
+                let namespace = namespaces.get(&Key::global(need.terms.template.namespace()));
+                match fleet.get(worker).zip(namespace) {
+                    Some((worker, namespace)) => bar(worker, need, namespace),
+                    None => Some("the Job's namespace is gone from the hub".into()),
+                }
+            };
+            self.scheduler.run(now, is_patient, &bars)
+        } else {
+            self.scheduler.settle();
+            Vec::new()
+        };
+        let mut touched: Vec<_> = verdicts.into_iter().filter_map(|verdict| self.heed(verdict)).collect();
+        touched.extend(std::mem::take(&mut self.growing));
         let is_any = !touched.is_empty();
         touched.into_iter().for_each(|job| self.agenda.touch(Task::Job(job)));
         is_any
     }
 
+    /// When the scheduler has to run, even if nothing happens until then.
+    pub(super) fn next_schedule(&self, now: Timestamp) -> Option<Timestamp> {
+        let later = |due: Timestamp| self.connecting_until(now).map_or(due, |until| until.max(due));
+        self.opening(now).or(self.scheduler.next_wake().map(later)).filter(|_| self.is_leading)
+    }
+
     /// At the start, the first worker to connect must not get every waiting Job.
-    pub(super) fn opening(&self, now: Timestamp) -> Option<Timestamp> {
+    fn opening(&self, now: Timestamp) -> Option<Timestamp> {
         let latest = after(self.synced?, CONNECT_GRACE);
         (now < latest && self.connecting_until(now).is_some()).then_some(latest)
     }
@@ -45,49 +62,88 @@ impl Dispatcher {
         graces.filter(|until| *until > now).max()
     }
 
-    fn wake_for_freed_room(&mut self) {
-        for worker in self.fleet.all_mut() {
-            let freed: BTreeSet<Name> = worker.room.settle();
-            if !freed.is_empty() && worker.is_ready() {
-                self.queue.wake(|need| worker.room.fits_on(&freed, &need.shape));
-            }
+    /// Returns the Job that it is about.
+    fn heed(&mut self, verdict: Verdict) -> Option<Key> {
+        let (Verdict::Placed(job, _)
+        | Verdict::Resized(job, _)
+        | Verdict::Preempted { victim: job, .. }
+        | Verdict::Told(job)) = &verdict;
+        let key = self.keys.get(job)?.clone();
+        let memory = self.memories.get_mut(&key)?;
+        match verdict {
+            Verdict::Placed(_, grant) => memory.assigned = Some(grant.into()),
+            Verdict::Resized(_, width) => match &mut memory.assigned {
+                Some(grant) => grant.width = width,
+                None => memory.attempt.width = Some(width),
+            },
+            Verdict::Preempted { by, .. } => memory.attempt.preempted_by = self.keys.get(&by).cloned(),
+            Verdict::Told(_) => {}
         }
+        Some(key)
     }
 
-    /// Returns the Jobs that got a worker or a new reason.
-    fn try_first(&mut self, job: Key, need: &Arc<Need>, now: Timestamp) -> Vec<Key> {
-        let Some(namespace) = self.namespaces.get(&Key::global(&need.namespace)) else {
-            // The watch of namespaces is behind that of Jobs.
-            self.queue.postpone(need, after(now, CONNECT_GRACE));
-            return Vec::new();
+    /// Brings the room that a Job holds, and its Queue's figures, in line with the Job.
+    pub(super) fn update_holding(&mut self, key: &Key) {
+        let (Some(job), Some(memory)) = (self.jobs.get(key), self.memories.get(key)) else { return };
+        // A Job on a lost worker waits like any other, and must not be in its own way.
+        let holding = self.holding(job, memory).filter(|_| !self.scheduler.is_waiting(&job.id.uid));
+        let one = Tally {
+            running: job.place().is_some().into(),
+            waiting: (job.place().is_none() && !job.spec.suspend && !job.is_deleting).into(),
         };
-        if let Some(worker) = choose::worker(&self.fleet, need, namespace) {
-            self.memories.entry(job.clone()).and_modify(|memory| memory.assigned = Some(worker.name().clone()));
-            self.queue.leave(&job);
-            self.update_promise(&job);
-            return vec![job];
+        let counted = memory.terms.payer.queue().map(|queue| (queue.name.clone(), one));
+        if let Some(memory) = self.memories.get_mut(key) {
+            memory.attempt.preempted_by.take_if(|_| holding.as_ref().is_none_or(|held| held.tenure != Tenure::Leaving));
+            memory.attempt.width = memory.attempt.width.map(|width| width.min(job.wanted_pods(&job.status)));
         }
-        if let Some(until) = self.connecting_until(now) {
-            self.queue.postpone(need, until);
-            return Vec::new();
+        match holding {
+            Some(holding) => self.scheduler.hold(&job.id.uid, holding),
+            None => self.scheduler.release(&job.id.uid),
         }
-        self.queue.block(need, choose::explain(&self.fleet, need, namespace), now)
+        let before =
+            self.memories.get_mut(key).and_then(|memory| std::mem::replace(&mut memory.counted, counted.clone()));
+        self.recount(before, counted);
     }
 
-    /// Holds room for the pods that the Job wants and that are not bound yet.
-    pub(super) fn update_promise(&mut self, key: &Key) {
-        let (Some(job), Some(memory)) = (self.jobs.get(key), self.memories.get_mut(key)) else { return };
-        let staying = job.place().filter(|place| place.leaving.is_none() && !job.is_deleting);
-        let recorded = || self.fleet.find(&staying?.cluster).map(|worker| worker.name().clone());
-        let name = memory.assigned.clone().or_else(recorded);
-        let before = std::mem::replace(&mut memory.promised_on, name.clone());
-        if let Some(worker) = before.filter(|before| Some(before) != name.as_ref()).and_then(|w| self.fleet.get_mut(&w))
-        {
-            worker.room.withdraw(&job.id.uid);
+    /// Takes one Job's count off a Queue, and adds another.
+    pub(super) fn recount(&mut self, before: Option<(Name, Tally)>, now: Option<(Name, Tally)>) {
+        for (counted, sign) in [(before, -1), (now, 1)] {
+            counted.iter().for_each(|counted| self.queues.count(counted, sign));
+            counted.into_iter().for_each(|(queue, _)| self.agenda.touch(Task::Queue(queue)));
         }
-        if let Some(worker) = name.and_then(|name| self.fleet.get_mut(&name)) {
-            let unbound = job.wanted_pods(&job.status).saturating_sub(worker.pods_of(&job.id.uid).bound);
-            worker.room.promise(&job.id.uid, &job.shape, unbound);
-        }
+    }
+
+    fn holding(&self, job: &HubJob, memory: &Memory) -> Option<Holding> {
+        let wanted = job.wanted_pods(&job.status);
+        let (grant, since, tenure) = match (&memory.assigned, job.place()) {
+            (Some(grant), _) => (Grant::clone(grant), job.created, Tenure::Fixed),
+            (None, Some(place)) => {
+                let worker = self.fleet.find(&place.cluster);
+                let grant = Grant {
+                    // No worker has the empty name. The Job still counts against its Queue.
+                    worker: worker.map(|worker| worker.name().clone()).unwrap_or_default(),
+                    size: place.size.clone(),
+                    width: memory.attempt.width.or(place.width).unwrap_or(wanted),
+                };
+                let is_ready = worker.is_some_and(|worker| worker.is_ready());
+                (grant, place.since, if is_ready { tenure(job, place, memory) } else { Tenure::Fixed })
+            }
+            (None, None) => return None,
+        };
+        let (terms, ticket) = (memory.terms.clone(), memory.ticket);
+        Some(Holding { terms, ticket, grant, wanted, active: job.status.active, since, tenure })
+    }
+}
+
+/// For a Job on a Ready worker.
+fn tenure(job: &HubJob, place: &Place, memory: &Memory) -> Tenure {
+    if place.leaving.is_some() || job.is_deleting || job.spec.suspend || job.status.outcome().is_some() {
+        Tenure::Leaving
+    } else if job.anchor(&job.status, place.started || memory.attempt.had_bound_pod).is_some() {
+        Tenure::Fixed
+    } else if memory.attempt.preempted_by.is_some() {
+        Tenure::Leaving
+    } else {
+        Tenure::Movable
     }
 }

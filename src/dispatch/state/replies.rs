@@ -10,6 +10,7 @@ use crate::{
     agenda::Failure,
     dispatch::model::{
         input::{Input, WorkerInput},
+        job::HubJob,
         mirror::WorkerJob,
         pod::Pod,
         step::{Notice, Order, Purpose, Reply, Step, Task, WorkerStep},
@@ -26,6 +27,9 @@ impl Dispatcher {
         };
         self.agenda.land(task, step.route(), failure, now);
         self.note_trouble(&order, answer.as_ref().err());
+        if let (Step::WriteStatus { job, .. }, Err(Failure::Refused(_))) = (step, &answer) {
+            self.memories.entry(job.key.clone()).and_modify(|memory| memory.is_refused = true);
+        }
         match (step, answer) {
             (Step::On(worker, step), Ok(reply)) => self.worker_replied(worker, step, reply, now),
             (_, Ok(reply)) => self.hub_replied(&order, reply, now),
@@ -45,14 +49,16 @@ impl Dispatcher {
                 self.fleet.get_mut(&registration.id.key.name).into_iter().for_each(|w| w.status_written = now);
                 self.observe(Input::Registrations(Change::Replied(registration)), now);
             }
+            Reply::Queue(queue) => {
+                self.queues.status_written.insert(queue.id.key.name.clone(), now);
+                self.observe(Input::Queues(Change::Replied(queue)), now);
+            }
             Reply::Job(job) => {
                 if let Some(job) = &job {
                     self.observe(Input::Jobs(Change::Replied(job.clone())), now);
                 }
                 match (task, step, job) {
-                    (_, Step::WriteStatus { purpose, .. }, Some(job)) => {
-                        self.status_written(&job.id, job.attempt(), purpose)
-                    }
+                    (_, Step::WriteStatus { purpose, .. }, Some(job)) => self.status_written(&job, purpose),
                     (Task::Stray(worker, _), Step::ReadJob { mirror, job: wanted }, found) => {
                         let is_gone = found.is_none_or(|job| job.id.uid != *wanted);
                         let worker = self.fleet.get_mut(worker).filter(|_| is_gone);
@@ -69,9 +75,11 @@ impl Dispatcher {
         }
     }
 
-    fn status_written(&mut self, job: &Id, attempt: u32, purpose: &Purpose) {
+    fn status_written(&mut self, written: &HubJob, purpose: &Purpose) {
+        let (job, attempt) = (&written.id, written.attempt());
         let mut left = |worker: &Name, attempt, cause| {
-            self.notices.push(Notice { job: job.clone(), attempt, worker: worker.clone(), cause: Some(cause) });
+            let cause = written.record.as_ref().map(|record| (cause, record.explain(cause)));
+            self.notices.push(Notice { job: job.clone(), attempt, worker: worker.clone(), cause });
         };
         match purpose {
             Purpose::Move(worker, cause) => left(worker, attempt, *cause),
@@ -140,7 +148,7 @@ impl Dispatcher {
             Some(Failure::Outdated | Failure::Deferred(_)) => {}
         }
         // A runnable create is only ever the first, so if it had no effect, none has.
-        if let WorkerStep::CreateMirror { job, attempt, is_held: false } = step
+        if let WorkerStep::CreateMirror { job, attempt, is_held: false, .. } = step
             && matches!(failure, Some(Failure::Refused(_) | Failure::Deferred(_)))
         {
             let is_leading = self.is_leading;
@@ -159,6 +167,7 @@ impl Dispatcher {
 fn changes_nothing(step: &Step, reply: &Reply) -> bool {
     match (step, reply) {
         (Step::WriteStatus { job: sent, .. }, Reply::Job(Some(job))) => job.id == *sent,
+        (Step::WriteQueueStatus(sent, _), Reply::Queue(got)) => got.id == *sent,
         (Step::WriteWorkerStatus(sent, _) | Step::SetFinalizers(sent, _), Reply::Registration(got)) => got.id == *sent,
         (
             Step::On(_, WorkerStep::Seed(sent, _) | WorkerStep::Scale(sent, _) | WorkerStep::Suspend(sent)),

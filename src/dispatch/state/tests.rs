@@ -47,7 +47,13 @@ impl Bench {
     fn new(workers: &[Value]) -> Self {
         let (mut dispatcher, now) = (Dispatcher::new("hub".into()), Timestamp::UNIX_EPOCH);
         let workers = workers.iter().map(|worker| Registration::decode(&worker.to_string()).unwrap().into());
-        for input in [Input::Registrations(listed(workers)), Input::Namespaces(namespace()), Input::Jobs(listed([]))] {
+        for input in [
+            Input::Registrations(listed(workers)),
+            Input::Namespaces(namespace()),
+            Input::Jobs(listed([])),
+            Input::Queues(listed([])),
+            Input::PriorityClasses(listed([])),
+        ] {
             dispatcher.observe(input, now);
         }
         dispatcher.set_leading(true);
@@ -146,8 +152,8 @@ fn refused_jobs_wait_in_one_group_and_each_shows_its_own_refusal() {
     bench.connect("east");
     (0..2).for_each(|_| bench.submit());
     bench.run(2, |order| order.step.worker().map(|_| Failure::Refused(format!("{} is forbidden", order.task))));
-    let reasons = ["0", "1"].map(|name| bench.dispatcher.queue.reason(&crate::observe::Key::new("team", name)));
-    assert_eq!(reasons, [Some("No worker can take the Job. east: refused the Job"); 2]);
+    let reasons = ["0", "1"].map(|name| bench.dispatcher.scheduler.reason(&name.into()));
+    assert_eq!(reasons, [Some("No worker can take the Job. east: refused the Job."); 2]);
     assert!(bench.jobs[1].to_string().contains("east answered: Job team/1 is forbidden"));
 }
 

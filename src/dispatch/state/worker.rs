@@ -15,7 +15,7 @@ use crate::{
         registration::Registration,
     },
     observe::{Cache, Change, Id, Key, Name, Uid},
-    placement::{Namespace, Node, Room},
+    placement::{Namespace, Node, Site},
 };
 
 #[derive(Debug)]
@@ -35,7 +35,7 @@ pub struct Worker {
     pub held_nodes: i64,
     pub jobs: Cache<WorkerJob>,
     pub namespaces: Cache<Namespace>,
-    pub room: Room,
+
     /// Mirrors whose hub Job is known to be gone.
     pub doomed: HashSet<Uid>,
     /// Pods to delete. One that leaves the watch stays here, since it may only have finished.
@@ -82,7 +82,7 @@ impl Worker {
             held_nodes: 0,
             jobs: Cache::default(),
             namespaces: Cache::default(),
-            room: Room::default(),
+
             doomed: HashSet::new(),
             orphans: BTreeMap::new(),
             pods: Cache::default(),
@@ -150,58 +150,58 @@ impl Worker {
     }
 
     /// Returns whether anything changed that placement reads.
-    pub fn apply_nodes(&mut self, change: Change<Node>) -> bool {
+    pub fn apply_nodes(&mut self, change: Change<Node>, site: &mut Site) -> bool {
         let mut is_changed = false;
         for (key, old) in self.nodes.apply(change) {
             let (facts, old) = (self.nodes.get(&key).map(|node| node.facts.clone()), old.map(|node| node.facts));
             if facts != old {
                 let [is_held, was_held] = [&facts, &old].map(|node| node.as_ref().is_some_and(|node| node.is_held()));
                 self.held_nodes += i64::from(is_held) - i64::from(was_held);
-                self.room.set_node(&key.name, facts);
+                site.set_node(&key.name, facts);
                 is_changed = true;
             }
         }
         is_changed
     }
 
-    pub fn apply_pods(&mut self, change: Change<Pod>) -> Vec<PodNews> {
+    pub fn apply_pods(&mut self, change: Change<Pod>, site: &mut Site) -> Vec<PodNews> {
         let mut news = Vec::new();
         for (key, old) in self.pods.apply(change) {
             let new = self.pods.get(&key).cloned();
-            let essence = |pod: &Pod| (pod.id.uid.clone(), pod.node.clone(), pod.job.clone(), pod.is_orphan);
-            let requests = [&old, &new].map(|pod| pod.as_ref().map(|pod| &pod.request));
-            if old.as_ref().map(essence) == new.as_ref().map(essence) && requests[0] == requests[1] {
+            let essence = |pod: &Pod| (pod.id.uid.clone(), pod.occupant.clone(), pod.is_orphan);
+            if old.as_ref().map(essence) == new.as_ref().map(essence) {
                 continue;
             }
-            old.iter().for_each(|pod| self.remove_pod(pod));
-            new.iter().for_each(|pod| self.add_pod(pod));
-            let ours = old.into_iter().chain(new).filter_map(|pod| Some((pod.job?, pod.node.is_some())));
+            old.iter().for_each(|pod| self.remove_pod(pod, site));
+            new.iter().for_each(|pod| self.add_pod(pod, site));
+            let ours =
+                old.into_iter().chain(new).filter_map(|pod| Some((pod.occupant.job?, pod.occupant.node.is_some())));
             news.extend(ours.map(|(job, is_bound)| PodNews { pod: key.clone(), job, is_bound }));
         }
         news
     }
 
-    fn add_pod(&mut self, pod: &Pod) {
-        pod.node.iter().for_each(|node| self.room.bind(node, &pod.request));
+    fn add_pod(&mut self, pod: &Pod, site: &mut Site) {
+        site.add_pod(&pod.occupant);
         if pod.is_orphan {
             self.orphans.insert(pod.id.key.clone(), pod.id.clone());
         } else {
             self.orphans.remove(&pod.id.key);
         }
-        if let Some(job) = &pod.job {
+        if let Some(job) = &pod.occupant.job {
             let count = self.pod_counts.entry(job.clone()).or_default();
             count.unfinished += 1;
-            count.bound += u32::from(pod.node.is_some());
+            count.bound += u32::from(pod.occupant.node.is_some());
         }
     }
 
-    fn remove_pod(&mut self, pod: &Pod) {
-        pod.node.iter().for_each(|node| self.room.unbind(node, &pod.request));
-        if let Some(job) = &pod.job
+    fn remove_pod(&mut self, pod: &Pod, site: &mut Site) {
+        site.remove_pod(&pod.occupant);
+        if let Some(job) = &pod.occupant.job
             && let Some(count) = self.pod_counts.get_mut(job)
         {
             count.unfinished -= 1;
-            count.bound -= u32::from(pod.node.is_some());
+            count.bound -= u32::from(pod.occupant.node.is_some());
             if count.unfinished == 0 {
                 self.pod_counts.remove(job);
             }

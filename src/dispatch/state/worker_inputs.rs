@@ -47,9 +47,7 @@ impl Dispatcher {
                 self.agenda.touch(Task::Worker(name.clone()));
             }
             WorkerInput::Nodes(change) => {
-                if worker.apply_nodes(change) {
-                    // Even if no Job fits now, the reason may be another.
-                    self.queue.wake(|_| true);
+                if self.scheduler.site_mut(name).is_some_and(|site| worker.apply_nodes(change, site)) {
                     self.agenda.touch(Task::Worker(name.clone()));
                 }
             }
@@ -57,6 +55,7 @@ impl Dispatcher {
                 let changed = worker.namespaces.apply(change).into_iter().map(|(key, _)| key).collect();
                 self.touch_namespaces(std::slice::from_ref(name), changed);
             }
+            WorkerInput::Policies(kind, change) => self.scheduler.apply_policies(name, kind, change),
             WorkerInput::Pods(change) => self.apply_pods(name, change, now),
             WorkerInput::Jobs(change) => self.apply_worker_jobs(name, change),
         }
@@ -76,12 +75,12 @@ impl Dispatcher {
             .chain(ours.map(|namespace| Task::Namespace(name.clone(), namespace.id.key.clone())))
             .chain([Task::Worker(name.clone())]);
         tasks.for_each(|task| self.agenda.touch(task));
-        self.queue.wake(|_| true);
+        self.scheduler.reconsider(name);
     }
 
     fn apply_pods(&mut self, name: &Name, change: Change<Pod>, now: Timestamp) {
-        let Some(worker) = self.fleet.get_mut(name) else { return };
-        for news in worker.apply_pods(change) {
+        let (Some(worker), Some(site)) = (self.fleet.get_mut(name), self.scheduler.site_mut(name)) else { return };
+        for news in worker.apply_pods(change, site) {
             if worker.orphans.contains_key(&news.pod) {
                 self.agenda.touch(Task::Orphan(name.clone(), news.pod));
             }

@@ -1,0 +1,86 @@
+//! Builds the model's Jobs, Queues and nodes.
+
+use std::time::Duration;
+
+use jobferry::{
+    api::names,
+    placement::{Payer, QueueRules, Terms},
+};
+use serde_json::{Value, json};
+
+use crate::objects::{decode_job, merged, node};
+
+pub const GPU: &str = "nvidia.com/gpu";
+pub const FOREVER: Duration = Duration::from_hours(1_000_000);
+
+/// A Job whose pods all run at once if they can, and each for the same time.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub terms: Terms,
+    pub pods: u32,
+    pub duration: Duration,
+}
+
+impl Spec {
+    /// One endless pod with these fields, in the namespace `team`.
+    pub fn new(pod: Value, annotations: Value) -> Self {
+        let job = json!({
+            "metadata": {"namespace": "team", "annotations": annotations},
+            "spec": {"managedBy": names::DISPATCHER, "template": {"metadata": {"labels": {"app": "a"}}, "spec": pod}},
+            "status": {},
+        });
+        let job = decode_job(&job.to_string()).expect("a Job").expect("one of ours");
+        let (template, wishes) = (job.template.clone(), job.wishes.clone());
+        let terms = Terms { payer: Payer::Namespace("team".into()), priority: 0, may_preempt: true, template, wishes };
+        Self { terms, pods: 1, duration: FOREVER }
+    }
+
+    pub fn gpus(count: u32) -> Self {
+        Self::new(gpu_pod(count), json!({}))
+    }
+
+    pub fn gang(pods: u32, gpus: u32) -> Self {
+        Self::new(gpu_pod(gpus), json!({names::ALL_AT_ONCE: "true"})).times(pods)
+    }
+
+    pub fn times(self, pods: u32) -> Self {
+        Self { pods, ..self }
+    }
+
+    pub fn lasting(self, seconds: u64) -> Self {
+        Self { duration: Duration::from_secs(seconds), ..self }
+    }
+
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.terms.priority = priority;
+        self
+    }
+
+    pub fn paid_by(mut self, payer: &Payer) -> Self {
+        self.terms.payer = payer.clone();
+        self
+    }
+
+    pub fn gpus_each(&self) -> i64 {
+        self.terms.template.request().get(GPU)
+    }
+}
+
+pub fn asking(limits: Value) -> Value {
+    json!({"containers": [{"resources": {"limits": limits}}]})
+}
+
+/// With the CPUs and memory that usually go with so many GPUs.
+pub fn gpu_pod(gpus: u32) -> Value {
+    asking(json!({GPU: gpus.to_string(), "cpu": (6 * gpus).to_string(), "memory": format!("{}Gi", 48 * gpus)}))
+}
+
+pub fn gpu_node(name: &str, gpus: u32) -> Value {
+    let (cpu, memory) = ((8 * gpus.max(1)).to_string(), format!("{}Gi", 64 * gpus.max(1)));
+    node(name, json!({GPU: gpus.to_string(), "cpu": cpu, "memory": memory}))
+}
+
+pub fn queue(name: &str, spec: Value) -> Payer {
+    let spec = serde_json::from_value(merged(json!({"namespaceSelector": {}}), spec)).expect("a Queue's spec");
+    Payer::Queue(QueueRules::new(&name.into(), &spec))
+}

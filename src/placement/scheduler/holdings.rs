@@ -1,0 +1,240 @@
+//! Jobs that are on a worker: what they are charged, and how many pods they may run.
+
+use std::cmp::Reverse;
+
+use internment::ArcIntern;
+use jiff::Timestamp;
+
+use super::{
+    Grant, Scheduler, Verdict,
+    account::{AccountId, Entry, Rank, Turn},
+};
+use crate::{
+    observe::Uid,
+    placement::{
+        Site, Template, Terms, Ticket,
+        site::{Promise, Role, Seats, Tier},
+    },
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Holding {
+    pub terms: Terms,
+    pub ticket: Ticket,
+    pub grant: Grant,
+    /// The pods that it would keep running, if its width allowed.
+    pub wanted: u32,
+    /// The pods that it has.
+    pub active: u32,
+    pub since: Timestamp,
+    pub tenure: Tenure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tenure {
+    Movable,
+    /// It cannot move, or not yet.
+    Fixed,
+    Leaving,
+}
+
+#[derive(Clone, Debug)]
+pub struct Held {
+    pub holding: Holding,
+    /// At the granted size.
+    pub template: ArcIntern<Template>,
+    pub account: AccountId,
+}
+
+impl Holding {
+    fn running(&self) -> u32 {
+        self.wanted.min(self.grant.width)
+    }
+
+    /// The pods that count against its Queue.
+    pub fn charged(&self) -> u32 {
+        self.running().max(self.active)
+    }
+
+    fn is_narrowed(&self) -> bool {
+        self.grant.width < self.wanted && self.tenure != Tenure::Leaving
+    }
+
+    pub fn turn(&self) -> Turn {
+        (Reverse(self.terms.priority), self.ticket)
+    }
+}
+
+impl Held {
+    fn promise(&self, site: &Site) -> Promise {
+        let holding = &self.holding;
+        let (role, pods) = match holding.tenure {
+            Tenure::Movable => (Role::Movable, holding.running()),
+            Tenure::Fixed => (Role::Fixed, holding.running()),
+            Tenure::Leaving => (Role::Leaving, 0),
+        };
+        Promise {
+            shape: site.policies.admit(&self.template).unwrap_or_else(|_| self.template.shape.clone()),
+            pods,
+            claim: Seats::new(),
+            role,
+            priority: holding.terms.priority,
+            ticket: holding.ticket,
+            since: holding.since,
+            account: self.account,
+            charge: (self.template.clone(), holding.charged()),
+        }
+    }
+}
+
+impl Scheduler {
+    /// The Job is on a worker, and waits no longer.
+    pub fn hold(&mut self, job: &Uid, holding: Holding) {
+        if self.holdings.get(job).is_some_and(|held| held.holding == holding) {
+            return;
+        }
+        let template = Template::resized(&holding.terms.template, &holding.grant.size);
+        let new = Held { account: self.accounts.open(&holding.terms.payer), template, holding };
+        // A claim on this worker turns into the promise in one step, which keeps its room guarded.
+        self.end_claim(job, Some(&new.holding.grant.worker));
+        self.line.leave(job, &mut self.accounts);
+        let old = self.holdings.insert(job.clone(), new.clone());
+        self.exchange(job, old, Some(&new));
+    }
+
+    /// The Job is on no worker.
+    pub fn release(&mut self, job: &Uid) {
+        let old = self.holdings.remove(job);
+        self.exchange(job, old, None);
+    }
+
+    fn exchange(&mut self, job: &Uid, old: Option<Held>, new: Option<&Held>) {
+        old.iter().for_each(|old| self.book(job, old, -1));
+        new.iter().for_each(|new| self.book(job, new, 1));
+        let [from, to] = [old.as_ref(), new].map(|held| held.map(|held| &held.holding.grant.worker));
+        if let Some(site) = from.filter(|_| from != to).and_then(|worker| self.site_mut(worker)) {
+            site.room.promise(job, None);
+        }
+        if let Some((new, index)) = new.zip(to.and_then(|worker| self.position(worker).ok())) {
+            self.renew_promise(index, job, new);
+        }
+        let standing = |held: &Held| (held.account, held.holding.tenure, held.holding.terms.priority);
+        let charge = |held: &Held| (held.template.clone(), held.holding.charged());
+        let is_same = |old: &Held| new.is_some_and(|new| (standing(old), charge(old)) == (standing(new), charge(new)));
+        if new.is_some_and(|new| self.is_borrowing(new)) && !old.as_ref().is_some_and(is_same) {
+            // The guarantee may protect fewer of the Queue's other Jobs now, on any worker.
+            self.line.doubted.union_with(&self.line.blocked);
+        }
+        if let Some(old) = old {
+            self.accounts.relieved.extend((!is_same(&old)).then_some(old.account));
+            self.accounts.close(old.account);
+        }
+    }
+
+    fn is_borrowing(&self, held: &Held) -> bool {
+        let account = &self.accounts[held.account];
+        let is_over = |name: &_| {
+            account.guarantee().and_then(|all| all.get(name)).is_some_and(|owned| account.used.get(name) > owned.into())
+        };
+        held.template.request().iter().any(|(name, _)| is_over(name))
+    }
+
+    /// Adds a Job to its account, or takes it off.
+    fn book(&mut self, job: &Uid, held: &Held, sign: i64) {
+        let (holding, account) = (&held.holding, &mut self.accounts[held.account]);
+        let pods = sign * i64::from(holding.charged());
+        account.used.add(held.template.request(), pods);
+        if holding.tenure == Tenure::Leaving {
+            account.leaving.add(held.template.request(), pods);
+        }
+        if account.limit().is_some() {
+            let entry = (holding.terms.priority, job.clone());
+            _ = if sign > 0 { account.placed.insert(entry) } else { account.placed.remove(&entry) };
+        }
+        self.accounts.recount(held.account);
+        if sign < 0 {
+            self.accounts.lull(held.account, &holding.turn());
+            self.accounts[held.account].narrowed.remove(job);
+            self.site_mut(&holding.grant.worker).map(|site| site.narrowed.remove(job));
+        } else if holding.is_narrowed() {
+            self.accounts[held.account].narrowed.insert(job.clone());
+            self.refit_later(job);
+        }
+    }
+
+    fn renew_promise(&mut self, index: usize, job: &Uid, held: &Held) {
+        let site = self.unsettle(index);
+        site.room.promise(job, Some(held.promise(site)));
+        site.narrowed.extend(held.holding.is_narrowed().then(|| job.clone()));
+    }
+
+    /// The worker is new, or its policies give pods other shapes.
+    pub(super) fn renew_promises(&mut self, index: usize) {
+        let there = self.holdings.iter().filter(|(_, held)| held.holding.grant.worker == self.sites[index].name);
+        let mut there: Vec<_> = there.map(|(job, held)| (job.clone(), held.clone())).collect();
+        there.sort_by_key(|(_, held)| held.holding.ticket);
+        there.iter().for_each(|(job, held)| self.renew_promise(index, job, held));
+    }
+
+    pub(super) fn refit_later(&mut self, job: &Uid) {
+        if let Some(held) = self.holdings.get(job) {
+            self.accounts.wake(held.account, held.holding.turn(), Entry::Placed(job.clone()));
+        }
+    }
+
+    /// Its place in line for one more pod.
+    pub(super) fn rank_of_placed(&self, held: &Held) -> Rank {
+        self.accounts[held.account].rank(held.holding.turn(), self.entitled(held.account, &held.template, None) > 0)
+    }
+
+    /// Lets a placed Job run more pods if there is room and allowance, or fewer if it has no room for them.
+    pub(super) fn refit(&mut self, job: &Uid) {
+        let Some(held) = self.holdings.get(job).filter(|held| held.holding.tenure != Tenure::Leaving) else { return };
+        let Ok(site) = self.position(&held.holding.grant.worker) else { return };
+        let (mut holding, width) = (held.holding.clone(), self.due_width(job, held, &self.sites[site]));
+        if width > holding.running() && self.yield_to_earlier(self.rank_of_placed(held), held.account, site) {
+            return self.refit_later(job);
+        }
+        if width != holding.running() {
+            holding.grant.width = width;
+            self.hold(job, holding);
+            self.verdicts.push(Verdict::Resized(job.clone(), width));
+        }
+    }
+
+    fn due_width(&self, job: &Uid, held: &Held, site: &Site) -> u32 {
+        let (holding, account) = (&held.holding, &self.accounts[held.account]);
+        let (running, is_gang) = (holding.running(), holding.terms.wishes.is_gang);
+        let mut more = self.allowance(held.account, &held.template, None);
+        // What the guarantee covers comes first. The rest has to wait its turn, behind the Jobs that it displaced.
+        let entitled = self.entitled(held.account, &held.template, None);
+        if !is_gang && (entitled > 0 || (account.guarantee().is_some() && site.room.leaving > 0)) {
+            more = more.min(entitled);
+        }
+        let allowed = holding.charged().saturating_add(more).min(holding.wanted);
+        let width = if is_strict(&holding.terms, site) { allowed.min(housable(job, holding, site)) } else { allowed };
+        match is_gang {
+            true if width < holding.wanted => running,
+            _ if site.is_guarded() => width,
+            _ => width.max(running),
+        }
+    }
+}
+
+/// Whether the Job gets only as many pods as have room. Pods that wait on the worker would take any room that
+/// comes free there, out of turn, and would count against a Queue.
+pub fn is_strict(terms: &Terms, site: &Site) -> bool {
+    terms.payer.queue().is_some() || site.is_guarded()
+}
+
+/// How many pods of a placed Job have room or can get it. Room that it has used stays its own.
+fn housable(job: &Uid, holding: &Holding, site: &Site) -> u32 {
+    let Some((tenant, promise)) = site.room.tenant(job).and_then(|t| Some((t, t.promise.as_ref()?))) else {
+        return holding.running();
+    };
+    let missing = holding.wanted.saturating_sub(tenant.housed());
+    let free = [Tier::Nodes, Tier::Pools].map(|tier| site.probe(tier, promise.shape.clone(), None).count(missing));
+    let quota = site.quota(&promise.shape, None).map_or(u32::MAX, |(pods, _)| pods);
+    let with_room = tenant.housed().saturating_add(free[0].saturating_add(free[1]));
+    with_room.min(holding.running().saturating_add(quota)).max(tenant.peak.min(holding.running())).max(1)
+}

@@ -1,0 +1,228 @@
+//! Waiting Jobs, in groups of equal need.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use fixedbitset::FixedBitSet;
+use internment::ArcIntern;
+use jiff::Timestamp;
+use slab::Slab;
+
+use super::{
+    account::{AccountId, Accounts, Entry, Turn},
+    explain::Telling,
+};
+use crate::{
+    observe::Uid,
+    placement::{Need, Template, Ticket, site::Slot},
+};
+
+pub type GroupId = usize;
+/// A need, and the one Job that the group is for if that has a claim or fewer rights than others.
+pub type GroupKey = (Arc<Need>, Option<Uid>);
+
+#[derive(Debug, Default)]
+pub struct Line {
+    pub groups: Slab<Group>,
+    ids: HashMap<GroupKey, GroupId>,
+    members: HashMap<Uid, (GroupId, Ticket)>,
+    /// Groups that were tried in vain.
+    pub blocked: FixedBitSet,
+    /// Blocked groups that have no reason yet.
+    pub unexplained: BTreeSet<GroupId>,
+    /// Groups whose reason may be out of date.
+    pub stale: FixedBitSet,
+    /// Groups that become stale at a time.
+    pub postponed: BTreeSet<(Timestamp, GroupId)>,
+    /// Groups that may be able to preempt more than their bounds say.
+    pub doubted: FixedBitSet,
+    /// Groups with new members.
+    pub joined: BTreeSet<GroupId>,
+}
+
+#[derive(Debug)]
+pub struct Group {
+    pub need: Arc<Need>,
+    pub owner: Option<Uid>,
+    pub account: AccountId,
+    pub priority: i32,
+    /// The template at its smallest size.
+    pub smallest: ArcIntern<Template>,
+    pub members: BTreeMap<Ticket, Uid>,
+    /// By the worker's position.
+    pub outlooks: Vec<Outlook>,
+    /// Workers and their nodes on which room was freed that the bounds do not include yet.
+    pub leads: Vec<(usize, Slot)>,
+    /// More than its leads has changed since it was tried.
+    pub is_unsure: bool,
+    /// Its bounds include the Jobs that its Queue's guarantee lets it displace.
+    pub is_reclaiming: bool,
+    pub hold_up: Option<HoldUp>,
+    pub telling: Telling,
+    /// Its place among those to be tried, while it is awake.
+    pub awake: Option<Turn>,
+}
+
+/// The most pods of a group's smallest size that one worker can take.
+#[derive(Clone, Copy, Debug)]
+pub struct Outlook {
+    /// Whether nothing bars the group there; `None` if that has to be checked.
+    pub is_open: Option<bool>,
+    pub on_nodes: u32,
+    pub in_pools: u32,
+    pub by_preempting: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HoldUp {
+    Limit,
+    Room,
+    /// The Jobs that it preempted are still stopping.
+    Victims,
+}
+
+impl Outlook {
+    pub const UNKNOWN: Self = Self { is_open: None, on_nodes: u32::MAX, in_pools: u32::MAX, by_preempting: u32::MAX };
+    pub const BARRED: Self = Self { is_open: Some(false), on_nodes: 0, in_pools: 0, by_preempting: 0 };
+}
+
+impl Group {
+    /// Its oldest member. A group is removed with its last.
+    pub fn first(&self) -> (Ticket, &Uid) {
+        let Some((ticket, job)) = self.members.first_key_value() else { unreachable!("an empty group") };
+        (*ticket, job)
+    }
+
+    pub fn turn(&self) -> Turn {
+        (Reverse(self.priority), self.first().0)
+    }
+}
+
+pub fn unset(groups: &mut FixedBitSet, group: GroupId) {
+    if groups.contains(group) {
+        groups.remove(group);
+    }
+}
+
+impl Line {
+    pub fn count(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn group_of(&self, job: &Uid) -> Option<GroupId> {
+        self.members.get(job).map(|(group, _)| *group)
+    }
+
+    pub fn has(&self, job: &Uid, need: &Need) -> bool {
+        self.group_of(job).is_some_and(|group| *self.groups[group].need == *need)
+    }
+
+    pub fn join(&mut self, job: &Uid, ticket: Ticket, key: GroupKey, accounts: &mut Accounts, sites: usize) -> GroupId {
+        let id = *self.ids.entry(key).or_insert_with_key(|(need, owner)| {
+            let (terms, account) = (&need.terms, accounts.open(&need.terms.payer));
+            accounts[account].groups.insert(self.groups.vacant_key());
+            self.groups.insert(Group {
+                need: need.clone(),
+                owner: owner.clone(),
+                account,
+                priority: terms.priority,
+                smallest: Template::resized(&terms.template, &terms.wishes.least),
+                members: BTreeMap::new(),
+                outlooks: vec![Outlook::UNKNOWN; sites],
+                leads: Vec::new(),
+                is_unsure: true,
+                is_reclaiming: false,
+                hold_up: None,
+                telling: Telling::default(),
+                awake: None,
+            })
+        });
+        self.groups[id].members.insert(ticket, job.clone());
+        self.groups[id].telling.untold.insert(job.clone());
+        self.members.insert(job.clone(), (id, ticket));
+        self.joined.insert(id);
+        self.wake(id, accounts);
+        id
+    }
+
+    pub fn leave(&mut self, job: &Uid, accounts: &mut Accounts) {
+        let Some((id, ticket)) = self.members.remove(job) else { return };
+        let group = &mut self.groups[id];
+        group.members.remove(&ticket);
+        group.telling.untold.remove(job);
+        if !group.members.is_empty() {
+            return if group.awake.is_some() {
+                self.wake(id, accounts)
+            };
+        }
+        let group = self.groups.remove(id);
+        group.awake.iter().for_each(|turn| accounts.lull(group.account, turn));
+        accounts[group.account].groups.remove(&id);
+        accounts.close(group.account);
+        self.ids.remove(&(group.need, group.owner));
+        [&mut self.blocked, &mut self.stale, &mut self.doubted].into_iter().for_each(|groups| unset(groups, id));
+        [&mut self.unexplained, &mut self.joined].into_iter().for_each(|groups| _ = groups.remove(&id));
+    }
+
+    /// Gives a group's first Job a group of its own, which knows what the old one knew.
+    pub fn single_out(&mut self, id: GroupId, accounts: &mut Accounts) -> GroupId {
+        let group = &self.groups[id];
+        if group.owner.is_some() {
+            return id;
+        }
+        let ((ticket, job), need) = (group.first(), group.need.clone());
+        let (job, known) = (job.clone(), (group.outlooks.clone(), group.leads.clone(), group.is_reclaiming));
+        self.leave(&job, accounts);
+        let own = self.join(&job, ticket, (need, Some(job.clone())), accounts, 0);
+        let group = &mut self.groups[own];
+        (group.outlooks, group.leads, group.is_reclaiming) = known;
+        own
+    }
+
+    /// Has it look at its leads.
+    pub fn wake(&mut self, id: GroupId, accounts: &mut Accounts) {
+        let group = &mut self.groups[id];
+        let turn = group.turn();
+        if group.awake != Some(turn) {
+            group.awake.replace(turn).iter().for_each(|old| accounts.lull(group.account, old));
+            accounts.wake(group.account, turn, Entry::Group(id));
+        }
+    }
+
+    /// Has it tried again, with or without leads.
+    pub fn retry(&mut self, id: GroupId, accounts: &mut Accounts) {
+        self.groups[id].is_unsure = true;
+        self.wake(id, accounts);
+    }
+
+    pub fn set_hold_up(&mut self, id: GroupId, hold_up: Option<HoldUp>) {
+        let group = &mut self.groups[id];
+        group.hold_up = hold_up;
+        let Some(hold_up) = hold_up else { return unset(&mut self.blocked, id) };
+        self.blocked.grow_and_insert(id);
+        match group.telling.hold_up {
+            None => _ = self.unexplained.insert(id),
+            Some(told) if told != hold_up => self.stale.grow_and_insert(id),
+            Some(_) => {}
+        }
+    }
+
+    pub fn ids(&self) -> Vec<GroupId> {
+        self.groups.iter().map(|(id, _)| id).collect()
+    }
+
+    pub fn forget_sites(&mut self, sites: usize, accounts: &mut Accounts) {
+        for id in self.ids() {
+            (self.groups[id].outlooks, self.groups[id].leads) = (vec![Outlook::UNKNOWN; sites], Vec::new());
+            self.retry(id, accounts);
+        }
+        self.outdate_reasons();
+    }
+
+    pub fn outdate_reasons(&mut self) {
+        self.stale.union_with(&self.blocked);
+    }
+}

@@ -1,0 +1,196 @@
+//! Goes down the line, and acts on the best choice for each Job.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{
+    Bars, Grant, Holding, Scheduler, Tenure, Verdict,
+    account::Entry,
+    holdings::is_strict,
+    line::{GroupId, HoldUp, Outlook, unset},
+    offers::{Offer, Search},
+    preempt::Plan,
+};
+use crate::placement::{Need, Site, Template, site::Tier};
+
+/// About twenty times what the search for victims takes for one node.
+const PAUSE_PER_SEARCHED_NODE: Duration = Duration::from_micros(10);
+
+enum Choice {
+    Place(Offer),
+    Preempt(Plan),
+    Wait(HoldUp),
+}
+
+impl Scheduler {
+    /// Decides all that can be decided now. While it `is_patient`, as when a worker is about to connect, it only
+    /// places: it preempts nobody, and gives no reasons.
+    pub fn run(&mut self, now: Timestamp, is_patient: bool, bars: Bars) -> Vec<Verdict> {
+        loop {
+            match self.next() {
+                Some(Entry::Group(id)) => self.try_group(id, now, is_patient, bars),
+                Some(Entry::Placed(job)) => self.refit(&job),
+                None if !is_patient && self.dispel_doubt(now) => {}
+                None => break,
+            }
+        }
+        if !is_patient {
+            self.explain(now, bars);
+        }
+        std::mem::take(&mut self.verdicts)
+    }
+
+    fn next(&mut self) -> Option<Entry> {
+        self.settle();
+        for id in self.accounts.take_unranked() {
+            let rank = self.accounts.first_awake(id).and_then(|(_, entry)| match entry {
+                Entry::Group(group) => Some(self.rank_of(&self.line.groups[*group])),
+                Entry::Placed(job) => self.holdings.get(job).map(|held| self.rank_of_placed(held)),
+            });
+            self.accounts.set_rank(id, rank);
+        }
+        self.accounts.pop()
+    }
+
+    /// Has the next doubted group look for victims anew, if there is time for that.
+    fn dispel_doubt(&mut self, now: Timestamp) -> bool {
+        let Some(id) = self.searching.next(&self.line.doubted, now) else { return false };
+        unset(&mut self.line.doubted, id);
+        self.forget_victims(id);
+        self.line.retry(id, &mut self.accounts);
+        self.searching.spend(PAUSE_PER_SEARCHED_NODE * self.sites.len() as u32, now);
+        true
+    }
+
+    fn forget_victims(&mut self, id: GroupId) {
+        let open = self.line.groups[id].outlooks.iter_mut().filter(|outlook| outlook.is_open != Some(false));
+        open.for_each(|outlook| outlook.by_preempting = u32::MAX);
+    }
+
+    fn try_group(&mut self, id: GroupId, now: Timestamp, is_patient: bool, bars: Bars) {
+        self.line.groups[id].awake = None;
+        self.follow_leads(id);
+        if !std::mem::take(&mut self.line.groups[id].is_unsure) {
+            return;
+        }
+        self.check_outlooks(id, bars);
+        let mut outlooks = std::mem::take(&mut self.line.groups[id].outlooks);
+        let mut search = Search::new(self, &self.line.groups[id], &mut outlooks, now);
+        let (choice, searched) = (search.choose(is_patient), search.searched_nodes);
+        self.line.groups[id].outlooks = outlooks;
+        match choice {
+            Choice::Place(offer) => self.place(id, offer, now),
+            Choice::Preempt(plan) => self.preempt(id, plan),
+            Choice::Wait(hold_up) => {
+                self.searching.spend(PAUSE_PER_SEARCHED_NODE.saturating_mul(searched), now);
+                self.line.set_hold_up(id, Some(hold_up));
+                if is_patient {
+                    self.line.doubted.grow_and_insert(id);
+                } else if hold_up != HoldUp::Victims {
+                    self.renew_reservation(id);
+                }
+            }
+        }
+    }
+
+    fn check_outlooks(&mut self, id: GroupId, bars: Bars) {
+        let group = &self.line.groups[id];
+        let is_reclaiming = self.is_entitled(group) && self.may_reclaim(group.first().1);
+        if !std::mem::replace(&mut self.line.groups[id].is_reclaiming, is_reclaiming) && is_reclaiming {
+            self.forget_victims(id);
+        }
+        let group = &mut self.line.groups[id];
+        for (site, outlook) in self.sites.iter().zip(&mut group.outlooks).filter(|each| each.1.is_open.is_none()) {
+            *outlook = match bar(site, &group.need, &group.smallest, bars) {
+                Some(_) => Outlook::BARRED,
+                None if site.has_pools() => Outlook { is_open: Some(true), ..Outlook::UNKNOWN },
+                None => Outlook { is_open: Some(true), in_pools: 0, ..Outlook::UNKNOWN },
+            };
+        }
+    }
+
+    fn place(&mut self, id: GroupId, Offer { site, size, pods }: Offer, now: Timestamp) {
+        self.line.set_hold_up(id, None);
+        self.line.retry(id, &mut self.accounts);
+        let group = &self.line.groups[id];
+        let has_preempted = self.claim_of(group).is_some_and(|claim| claim.is_preempting);
+        if !has_preempted && self.yield_to_earlier(self.rank_of(group), group.account, site) {
+            return;
+        }
+        let (group, site) = (&self.line.groups[id], &self.sites[site]);
+        let ((ticket, job), Need { terms, pods: wanted, .. }) = (group.first(), &*group.need);
+        let template = Template::resized(&terms.template, &size);
+        // Pods beyond the guarantee have to wait their own turn.
+        let width = match self.entitled(group.account, &template, self.claim_of(group)) {
+            _ if terms.wishes.is_gang || !is_strict(terms, site) => *wanted,
+            0 => pods,
+            entitled => pods.min(entitled),
+        };
+        let (job, grant) = (job.clone(), Grant { worker: site.name.clone(), size, width });
+        let (terms, wanted) = (terms.clone(), *wanted);
+        self.verdicts.push(Verdict::Placed(job.clone(), grant.clone()));
+        self.hold(&job, Holding { terms, ticket, grant, wanted, active: 0, since: now, tenure: Tenure::Fixed });
+    }
+
+    fn preempt(&mut self, id: GroupId, Plan { site, seats, pods, victims, .. }: Plan) {
+        let group = &self.line.groups[id];
+        let (job, priority) = (group.first().1.clone(), group.priority);
+        let mut has_reclaimed = false;
+        for victim in victims {
+            let Some(mut holding) = self.holdings.get(&victim).map(|held| held.holding.clone()) else {
+                self.cancel_claim(&victim);
+                continue;
+            };
+            has_reclaimed |= holding.terms.priority >= priority;
+            holding.tenure = Tenure::Leaving;
+            self.hold(&victim, holding);
+            self.verdicts.push(Verdict::Preempted { victim, by: job.clone() });
+        }
+        if has_reclaimed {
+            *self.reclaims.entry(job).or_default() += 1;
+        }
+        // The group's next Job may preempt as well.
+        if self.line.groups[id].owner.is_none() {
+            self.line.retry(id, &mut self.accounts);
+        }
+        let id = self.claim(id, Some((site, seats)), pods, true);
+        self.line.set_hold_up(id, Some(HoldUp::Victims));
+    }
+}
+
+impl Search<'_> {
+    /// From best to worst: all pods on nodes that exist, all with pools, the most by any means.
+    fn choose(&mut self, is_patient: bool) -> Choice {
+        let (least, preempted_for) = (self.group.need.least_pods(), self.claim.filter(|claim| claim.is_preempting));
+        let enough = preempted_for.map_or(self.wanted, |claim| claim.pods);
+        if let Some(offer) = self.offer(Tier::Nodes, enough).or_else(|| self.offer(Tier::Pools, enough)) {
+            return Choice::Place(offer);
+        }
+        if preempted_for.is_some() && self.is_claim_sound() {
+            return Choice::Wait(HoldUp::Victims);
+        }
+        let more_than = |offer: &Option<Offer>| offer.as_ref().map_or(least, |offer| offer.pods + 1);
+        let on_nodes = (least < enough).then(|| self.offer(Tier::Nodes, least)).flatten();
+        let offer = (least < enough).then(|| self.offer(Tier::Pools, more_than(&on_nodes))).flatten().or(on_nodes);
+        match ((!is_patient).then(|| self.plan(more_than(&offer))).flatten(), offer) {
+            (Some(plan), _) => Choice::Preempt(plan),
+            (None, Some(offer)) => Choice::Place(offer),
+            (None, None) if self.allowance(&self.group.smallest) < least => Choice::Wait(HoldUp::Limit),
+            (None, None) => Choice::Wait(HoldUp::Room),
+        }
+    }
+}
+
+/// What rules a worker out, whatever room it has.
+pub fn bar(site: &Site, need: &Need, smallest: &internment::ArcIntern<Template>, bars: Bars) -> Option<String> {
+    let label = |key: &str| site.labels.get(key).map(String::as_str);
+    let queue = need.terms.payer.queue();
+    if let Some(queue) = queue.filter(|queue| queue.boundary.as_ref().is_some_and(|only| !only.matches(label))) {
+        return Some(format!("outside the clusterSelector of Queue {}", queue.name));
+    }
+    if !need.terms.wishes.clusters.matches(label) {
+        return Some("no match for the Job's cluster-selector".into());
+    }
+    bars(&site.name, need).or_else(|| site.policies.admit(smallest).err())
+}

@@ -1,0 +1,172 @@
+//! One worker, as placement sees it.
+
+mod grid;
+mod policy;
+mod probe;
+mod quota;
+mod room;
+mod tenant;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use fixedbitset::FixedBitSet;
+use internment::ArcIntern;
+
+pub use self::{
+    grid::{Resident, Slot, TenantId},
+    policy::{Policies, Policy, PolicyKind, Priority},
+    probe::{Probe, Seats, Shortfall, fill, total},
+    quota::Counting,
+    room::{Occupant, Room, Tier},
+    tenant::{Promise, Role},
+};
+use super::{HOSTNAME, NodeFacts, Template, pod::Shape, resources::is_device};
+use crate::{
+    api::Pool,
+    observe::{Labels, Name, Uid},
+};
+
+/// A longer list would only swell each pod.
+const MAX_STEERED_NODES: usize = 256;
+
+#[derive(Debug, Default)]
+pub struct Site {
+    pub(super) name: Name,
+    pub(super) labels: Labels,
+    pub(super) preference: i32,
+    pub(super) room: Room,
+    pub(super) policies: Policies,
+    /// Each with the number of nodes that it can still add.
+    pools: Vec<(Pool, usize)>,
+    /// How large its largest untainted node is: whether it has devices, and about how many CPUs.
+    pub(super) size_class: (bool, u32),
+    have_nodes_changed: bool,
+    /// The one Job that has reserved room here.
+    pub(super) reservation: Option<Uid>,
+    /// Jobs here that run fewer pods than they want.
+    pub(super) narrowed: BTreeSet<Uid>,
+    /// The groups that would not fit here even without any of our Jobs.
+    pub(super) hopeless: FixedBitSet,
+    /// Whether it had a guarded Job, and a leaving one, when it was last settled.
+    pub(super) was_busy: (bool, bool),
+}
+
+impl Site {
+    pub(super) fn new(name: &Name) -> Self {
+        Self { name: name.clone(), ..Self::default() }
+    }
+
+    pub fn set_node(&mut self, name: &Name, node: Option<Arc<NodeFacts>>) {
+        self.room.set_node(Tier::Nodes, name, node);
+        self.have_nodes_changed = true;
+    }
+
+    pub fn add_pod(&mut self, pod: &Occupant) {
+        self.room.add_pod(pod);
+    }
+
+    pub fn remove_pod(&mut self, pod: &Occupant) {
+        self.room.remove_pod(pod);
+    }
+
+    pub fn has_priority_class(&self, name: &Name) -> bool {
+        self.policies.has_priority_class(name)
+    }
+
+    /// How many more pods of a template fit on the nodes that exist.
+    pub fn capacity(&self, template: &ArcIntern<Template>) -> u32 {
+        self.policies.admit(template).map_or(0, |shape| self.probe(Tier::Nodes, shape, None).count(u32::MAX))
+    }
+
+    /// The hostnames that the worker's scheduler should prefer for a Job's pods, if it matters. Left to
+    /// itself it spreads pods, which splits up devices and takes reserved room first.
+    pub fn steering(&self, job: &Uid) -> Vec<String> {
+        let promise = self.room.tenant(job).and_then(|tenant| tenant.promise.as_ref());
+        let matters = self.is_guarded() || promise.is_some_and(|promise| promise.shape.pod.request.device().is_some());
+        let hostnames = self.seats(job).filter(|_| matters).filter_map(|(node, _)| node.labels.get(HOSTNAME).cloned());
+        hostnames.take(MAX_STEERED_NODES).collect()
+    }
+
+    /// The nodes on which a Job's pods are expected, and how many on each.
+    pub fn seats(&self, job: &Uid) -> impl Iterator<Item = (&NodeFacts, u32)> {
+        let seats = self.room.tenant(job).into_iter().flat_map(|tenant| &tenant.seats[Tier::Nodes as usize]);
+        seats.filter_map(|&(slot, pods)| Some((self.room.grid(Tier::Nodes).space(slot)?.node.as_deref()?, pods)))
+    }
+
+    /// Some of its free room is meant for one Job.
+    pub(super) fn is_guarded(&self) -> bool {
+        !self.room.guarded.is_empty()
+    }
+
+    pub(super) fn has_pools(&self) -> bool {
+        !self.pools.is_empty()
+    }
+
+    /// `claimant` is a waiting Job that may have a claim here.
+    pub(super) fn probe(&self, tier: Tier, shape: Shape, claimant: Option<&Uid>) -> Probe<'_> {
+        let claimant = claimant.filter(|_| tier == Tier::Nodes).and_then(|job| self.room.id(job));
+        Probe::new(self.room.grid(tier), shape, claimant)
+    }
+
+    /// How many more such pods the namespace's quotas admit, and what bounds them.
+    pub(super) fn quota(&self, shape: &Shape, claimant: Option<&Uid>) -> Option<(u32, String)> {
+        let claim = claimant.and_then(|job| self.room.tenant(job)?.promise.as_ref());
+        let (claimed, pods) = claim.map_or((shape, 0), |promise| (&promise.shape, total(&promise.claim)));
+        self.tightest_quota(shape, claimed, Counting::AllBut(pods))
+    }
+
+    /// Whether so many pods would fit without any of our Jobs.
+    pub(super) fn could_fit(&self, shape: Shape, pods: u32) -> bool {
+        self.tightest_quota(&shape, &shape, Counting::NoneOfOurs).is_none_or(|(most, _)| most >= pods)
+            && self.probe(Tier::Nodes, shape, None).count_lasting(pods) >= pods
+    }
+
+    fn tightest_quota(&self, shape: &Shape, claimed: &Shape, counting: Counting) -> Option<(u32, String)> {
+        let bounds = self.policies.quotas(&shape.pod.namespace).filter_map(|(name, quota)| {
+            let (pods, key) = self.room.ledger.room_for(quota, &shape.pod, &claimed.pod, counting)?;
+            Some((pods, name, key))
+        });
+        bounds.min().map(|(pods, name, key)| (pods, format!("its ResourceQuota {name} leaves too little {key}")))
+    }
+
+    /// Returns whether they differ from those that it had.
+    pub(super) fn set_pools(&mut self, pools: &[Pool]) -> bool {
+        if self.pools.iter().map(|(pool, _)| pool).eq(pools) {
+            return false;
+        }
+        (0..self.pools.len()).for_each(|pool| self.resize_pool(pool, 0));
+        self.pools = pools.iter().map(|pool| (pool.clone(), 0)).collect();
+        self.have_nodes_changed = true;
+        true
+    }
+
+    /// Works out what follows from the nodes. Returns whether any has changed.
+    pub(super) fn survey(&mut self) -> bool {
+        if !std::mem::take(&mut self.have_nodes_changed) {
+            return false;
+        }
+        for index in 0..self.pools.len() {
+            let pool = &self.pools[index].0;
+            let is_member =
+                |node: &&NodeFacts| pool.labels.iter().all(|(key, value)| node.labels.get(key) == Some(value));
+            let members = self.room.grid(Tier::Nodes).nodes().filter(is_member).count();
+            self.resize_pool(index, usize::try_from(pool.max_nodes).unwrap_or(0).saturating_sub(members));
+        }
+        let class = |node: &NodeFacts| {
+            let cpus = (node.allocatable.get("cpu") as f64 / 1000.0).log2().round() as u32;
+            (node.allocatable.iter().any(|(name, _)| is_device(name)), cpus)
+        };
+        let untainted = self.room.grid(Tier::Nodes).nodes().filter(|node| node.taints.is_empty());
+        self.size_class = untainted.map(class).max().unwrap_or_default();
+        true
+    }
+
+    fn resize_pool(&mut self, index: usize, nodes: usize) {
+        let (pool, before) = &mut self.pools[index];
+        let (node, before) = (Arc::new(NodeFacts::of_pool(pool)), std::mem::replace(before, nodes));
+        for number in before.min(nodes)..before.max(nodes) {
+            let name = format!("{index}/{number}").into();
+            self.room.set_node(Tier::Pools, &name, (number < nodes).then(|| node.clone()));
+        }
+    }
+}

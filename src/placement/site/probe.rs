@@ -1,0 +1,266 @@
+//! How pods of one shape fit on the nodes of a grid.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, BinaryHeap},
+    sync::Arc,
+};
+
+use smallvec::SmallVec;
+
+use super::grid::{Filter, Grid, MAX_AMOUNT, Resident, Slot, Stay, TenantId};
+use crate::placement::{
+    pod::{Obstacle, Shape},
+    resources::is_device,
+};
+
+/// Numbers of pods on nodes.
+pub type Seats = SmallVec<[(Slot, u32); 1]>;
+/// An amount for each resource that the shape asks for, and last a number of pods that clash with it.
+pub type Shortfall = SmallVec<[i128; 6]>;
+
+pub struct Probe<'a> {
+    pub grid: &'a Grid,
+    pub shape: Shape,
+    /// In the order of the shape's request.
+    asks: SmallVec<[Ask<'a>; 6]>,
+    filter: Arc<Filter>,
+    /// The Job that asks. Its own claim is not in its way.
+    claimant: Option<TenantId>,
+}
+
+struct Ask<'a> {
+    amount: i64,
+    size: &'a [i64],
+    free: &'a [i64],
+    lasting: &'a [i64],
+}
+
+fn at(amounts: &[i64], slot: Slot) -> i64 {
+    amounts.get(slot).copied().unwrap_or(0)
+}
+
+pub fn total(seats: &Seats) -> u32 {
+    seats.iter().map(|(_, pods)| pods).sum()
+}
+
+impl<'a> Probe<'a> {
+    pub fn new(grid: &'a Grid, shape: Shape, claimant: Option<TenantId>) -> Self {
+        let ask = |(name, amount): (&Arc<str>, i64)| {
+            let [size, free, lasting] = grid.column(name).map_or([&[][..]; 3], |c| [&c.size, &c.free, &c.lasting]);
+            Ask { amount: amount.min(MAX_AMOUNT), size, free, lasting }
+        };
+        let asks = shape.pod.request.iter().map(ask).collect();
+        Self { grid, asks, filter: grid.filter(&shape.rules), shape, claimant }
+    }
+
+    /// The nodes that the shape's rules admit.
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.filter.admitted.ones()
+    }
+
+    /// How many more pods fit on a node.
+    pub fn capacity(&self, slot: Slot) -> u32 {
+        if self.is_plain() && !self.has_resources(slot) { 0 } else { self.capacity_without(slot, None) }
+    }
+
+    /// How many would fit once the residents that are `gone` have left.
+    pub fn capacity_without(&self, slot: Slot, gone: Option<&dyn Fn(&Resident) -> bool>) -> u32 {
+        if !self.filter.admitted.contains(slot) || self.asks.iter().any(|ask| at(ask.lasting, slot) < ask.amount) {
+            return 0;
+        }
+        let pods = if gone.is_none() && self.is_plain() {
+            self.asks.iter().map(|ask| at(ask.free, slot) / ask.amount).min()
+        } else {
+            let lack = self.shortfall(slot, 0, gone.unwrap_or(&|_| false));
+            let fitting = self.asks.iter().zip(&lack).map(|(ask, lack)| (-lack).max(0) as i64 / ask.amount).min();
+            fitting.filter(|_| lack.last() == Some(&0))
+        };
+        pods.unwrap_or(0).clamp(0, self.most_per_node().into()) as u32
+    }
+
+    /// How many would fit without any of our Jobs.
+    pub fn lasting_capacity(&self, slot: Slot) -> u32 {
+        if self.shape.pod.is_picky() {
+            return self.capacity_without(slot, Some(&|resident| resident.tenant.is_some()));
+        }
+        let pods = self.asks.iter().map(|ask| at(ask.lasting, slot) / ask.amount).min();
+        pods.filter(|_| self.filter.admitted.contains(slot)).unwrap_or(0).clamp(0, u32::MAX.into()) as u32
+    }
+
+    /// What a node lacks for so many pods, once the residents that are `gone` have left.
+    pub fn shortfall(&self, slot: Slot, pods: u32, gone: &dyn Fn(&Resident) -> bool) -> Shortfall {
+        let lacking = |ask: &Ask| i128::from(ask.amount) * i128::from(pods) - i128::from(at(ask.free, slot));
+        let mut lack: Shortfall = self.asks.iter().map(lacking).chain([0]).collect();
+        let clashes = self.asks.len();
+        for resident in self.grid.residents(slot) {
+            if gone(resident) || (self.claimant.is_some() && resident.tenant == self.claimant && is_claim(resident)) {
+                let amounts = lack.iter_mut().zip(self.relief(resident)).take(clashes);
+                amounts.for_each(|(lack, relief)| *lack -= relief);
+            } else {
+                lack[clashes] += self.clashes(resident);
+            }
+        }
+        lack
+    }
+
+    /// How much smaller a shortfall gets when the resident leaves.
+    pub fn relief(&self, resident: &Resident) -> impl Iterator<Item = i128> {
+        let each = self.shape.pod.request.iter().map(|(name, _)| resident.pod.request.get(name).min(MAX_AMOUNT));
+        each.map(|amount| i128::from(amount) * i128::from(resident.pods)).chain([self.clashes(resident)])
+    }
+
+    /// How many pods fit on all nodes together. It stops counting at `enough`.
+    pub fn count(&self, enough: u32) -> u32 {
+        count(self.fitting().map(|slot| self.capacity(slot)), enough)
+    }
+
+    pub fn count_lasting(&self, enough: u32) -> u32 {
+        count(self.slots().map(|slot| self.lasting_capacity(slot)), enough)
+    }
+
+    /// The fewest free devices on any node that takes a pod; zero for a pod that asks for none.
+    pub fn tightest(&self) -> i64 {
+        self.device().and_then(|device| self.fitting().map(|slot| at(device.free, slot)).min()).unwrap_or(0)
+    }
+
+    /// Seats for up to so many pods, on the fullest nodes that take them.
+    pub fn pack(&self, pods: u32) -> Seats {
+        let first = self.device().or(self.asks.first());
+        let fullness = |slot| (first.map(|ask| at(ask.free, slot)), self.grid.ties[slot], slot);
+        let mut fullest: BinaryHeap<_> = self.fitting().map(|slot| Reverse(fullness(slot))).collect();
+        fill(std::iter::from_fn(|| fullest.pop()).map(|Reverse((.., slot))| (slot, self.capacity(slot))), pods)
+    }
+
+    /// Seats for up to so many pods, on the emptiest nodes, as the default scheduler places them.
+    pub fn spread(&self, mut pods: u32) -> Seats {
+        let capacities = self.fitting().map(|slot| (self.capacity(slot), self.grid.ties[slot], slot));
+        let mut emptiest: BinaryHeap<_> = capacities.filter(|(capacity, ..)| *capacity > 0).collect();
+        let mut seats = Seats::new();
+        while pods > 0
+            && let Some((capacity, tie, slot)) = emptiest.pop()
+        {
+            // Large steps first keep the cost independent of `parallelism`.
+            let here = (pods / (2 * (emptiest.len() as u32 + 1))).clamp(1, capacity);
+            seats.push((slot, here));
+            pods -= here;
+            emptiest.extend((capacity > here).then_some((capacity - here, tie, slot)));
+        }
+        merge(seats)
+    }
+
+    /// Seats for all these pods on the nodes that are closest to having room, if our Jobs alone are in the way.
+    pub fn earmark(&self, pods: u32) -> Option<Seats> {
+        let option = |slot, nth: u32| {
+            let claims = || self.grid.residents(slot).iter().filter(|resident| is_claim(resident));
+            let own = claims().find(|claim| claim.tenant == self.claimant).map_or(0, |claim| claim.pods);
+            // A later claim has made room beside ours. If ours grew there, each would keep the other from being met.
+            let is_allowed = || nth <= own || claims().all(|claim| claim.tenant == self.claimant);
+            let (is_open, is_new) = (self.lasting_capacity(slot) >= nth && is_allowed(), own == 0);
+            is_open.then(|| Reverse((self.distance(slot, nth, is_new), is_new, self.grid.ties[slot], slot, nth)))
+        };
+        let mut closest: BinaryHeap<_> = self.slots().filter_map(|slot| option(slot, 1)).collect();
+        let mut seats = Seats::new();
+        for _ in 0..pods {
+            let Reverse((.., slot, nth)) = closest.pop()?;
+            seats.push((slot, 1));
+            closest.extend(option(slot, nth + 1));
+        }
+        Some(merge(seats))
+    }
+
+    /// Why nodes take no pod. Nodes that the shape does not select matter only if there are no others.
+    pub fn obstacles(&self) -> BTreeSet<Obstacle> {
+        let mut obstacles: BTreeSet<_> = self.filter.obstacles.keys().cloned().collect();
+        let (mut small, mut full) = (vec![false; self.asks.len()], vec![false; self.asks.len()]);
+        for slot in self.slots() {
+            if let Some(ask) = self.asks.iter().position(|ask| at(ask.size, slot) < ask.amount) {
+                small[ask] = true;
+            } else if let Some(ask) = self.asks.iter().position(|ask| at(ask.free, slot) < ask.amount) {
+                full[ask] = full[ask] || self.capacity_without(slot, Some(&is_claim)) == 0;
+                obstacles.extend((!full[ask]).then_some(Obstacle::Reserved));
+            } else if self.shape.pod.is_picky() {
+                obstacles.extend(self.grid.residents(slot).iter().find_map(|other| self.shape.pod.clash(&other.pod)));
+            }
+        }
+        for (ask, (name, _)) in self.shape.pod.request.iter().enumerate() {
+            obstacles.extend(small[ask].then(|| Obstacle::TooSmall(name.clone())));
+            obstacles.extend(full[ask].then(|| Obstacle::Full(name.clone())));
+        }
+        // Reservations come and go, and each new reason costs a write for every Job that has it.
+        if full.contains(&true) {
+            obstacles.remove(&Obstacle::Reserved);
+        }
+        if obstacles.len() > 1 {
+            obstacles.remove(&Obstacle::NotSelected);
+        }
+        obstacles
+    }
+
+    /// How far a node is from having room for so many pods, in thousandths of a pod.
+    fn distance(&self, slot: Slot, pods: u32, is_unclaimed: bool) -> u64 {
+        let share = |lack: f64, ask: &Ask| (1000.0 * lack / ask.amount as f64).ceil() as u64;
+        if is_unclaimed && !self.shape.pod.is_picky() {
+            let lack = |ask: &Ask| ask.amount as f64 * f64::from(pods) - at(ask.free, slot) as f64;
+            return self.asks.iter().map(|ask| share(lack(ask), ask)).max().unwrap_or(0);
+        }
+        let lack = self.shortfall(slot, pods, &|_| false);
+        let shares = self.asks.iter().zip(&lack).map(|(ask, lack)| share(*lack as f64, ask));
+        shares.chain([1000 * u64::from(lack.last() > Some(&0))]).max().unwrap_or(0)
+    }
+
+    fn fitting(&self) -> impl Iterator<Item = Slot> {
+        let is_plain = self.is_plain();
+        self.slots().filter(move |&slot| if is_plain { self.has_resources(slot) } else { self.capacity(slot) > 0 })
+    }
+
+    /// The free amounts alone decide whether a pod fits.
+    fn is_plain(&self) -> bool {
+        self.claimant.is_none() && !self.shape.pod.is_picky()
+    }
+
+    fn has_resources(&self, slot: Slot) -> bool {
+        self.asks.iter().all(|ask| at(ask.free, slot) >= ask.amount)
+    }
+
+    fn most_per_node(&self) -> u32 {
+        let pod = &self.shape.pod;
+        if pod.is_picky() && pod.clash(pod).is_some() { 1 } else { u32::MAX }
+    }
+
+    fn clashes(&self, resident: &Resident) -> i128 {
+        let pod = &self.shape.pod;
+        if pod.is_picky() && pod.clash(&resident.pod).is_some() { resident.pods.into() } else { 0 }
+    }
+
+    fn device(&self) -> Option<&Ask<'a>> {
+        self.asks.get(self.shape.pod.request.iter().position(|(name, _)| is_device(name))?)
+    }
+}
+
+pub fn is_claim(resident: &Resident) -> bool {
+    resident.stay == Stay::Claimed
+}
+
+/// Seats for up to so many pods, on these nodes in turn, each with its capacity.
+pub fn fill(mut nodes: impl Iterator<Item = (Slot, u32)>, mut pods: u32) -> Seats {
+    let mut seats = Seats::new();
+    while pods > 0
+        && let Some((slot, capacity)) = nodes.next()
+    {
+        seats.extend((capacity > 0).then_some((slot, capacity.min(pods))));
+        pods -= capacity.min(pods);
+    }
+    seats
+}
+
+fn count(mut capacities: impl Iterator<Item = u32>, enough: u32) -> u32 {
+    let add = |sum: u32, pods| Some(sum.saturating_add(pods)).filter(|sum| *sum < enough);
+    capacities.try_fold(0, add).unwrap_or(enough)
+}
+
+/// One entry for each node, in the order of their slots.
+fn merge(mut seats: Seats) -> Seats {
+    seats.sort_unstable();
+    seats.chunk_by(|a, b| a.0 == b.0).map(|same| (same[0].0, same.iter().map(|seat| seat.1).sum())).collect()
+}

@@ -1,0 +1,284 @@
+//! The room that each of our Jobs has on one worker.
+//!
+//! Room is taken by bound pods, by promises and by claims. A promise is for pods that a placed Job
+//! will make: each has a seat on the node where we expect it to land, or on one that a pool can add.
+//! A claim is for a waiting Job, on nodes that are not free yet.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use internment::ArcIntern;
+use slab::Slab;
+
+use super::{
+    grid::{Grid, Slot, Stay, TenantId},
+    probe::{Probe, Seats, is_claim, total},
+    quota::Ledger,
+    tenant::{Promise, Role, Tenant},
+};
+use crate::{
+    observe::{Name, Uid},
+    placement::{Footprint, NodeFacts},
+};
+
+/// The nodes that exist, and those that autoscaled pools can add.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    Nodes,
+    Pools,
+}
+
+/// An unfinished pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Occupant {
+    pub node: Option<Name>,
+    /// The UID of the hub Job, if one of our mirrors made the pod.
+    pub job: Option<Uid>,
+    pub footprint: ArcIntern<Footprint>,
+}
+
+#[derive(Debug, Default)]
+pub struct Room {
+    grids: [Grid; 2],
+    pub tenants: Slab<Tenant>,
+    ids: HashMap<Uid, TenantId>,
+    pub ledger: Ledger,
+    /// Jobs with pods that have no seat on a node that exists. They get freed room before any waiting Job.
+    pub unseated: BTreeSet<TenantId>,
+    /// Jobs that lost a seat, and may find one on any node.
+    displaced: BTreeSet<TenantId>,
+    /// Jobs with a claim, and those whose claim was met and whose pods are not all bound yet.
+    pub guarded: BTreeSet<TenantId>,
+    /// The number of Jobs with each priority.
+    priorities: BTreeMap<i32, usize>,
+    pub leaving: usize,
+    /// More may fit than before, even without any of our Jobs.
+    pub has_grown: bool,
+}
+
+impl Room {
+    pub fn grid(&self, tier: Tier) -> &Grid {
+        &self.grids[tier as usize]
+    }
+
+    pub fn id(&self, job: &Uid) -> Option<TenantId> {
+        self.ids.get(job).copied()
+    }
+
+    pub fn tenant(&self, job: &Uid) -> Option<&Tenant> {
+        Some(&self.tenants[self.id(job)?])
+    }
+
+    pub fn lowest_priority(&self) -> Option<i32> {
+        self.priorities.keys().next().copied()
+    }
+
+    /// Returns what the node was before.
+    pub fn set_node(&mut self, tier: Tier, name: &Name, node: Option<Arc<NodeFacts>>) -> Option<Arc<NodeFacts>> {
+        let slot = self.grids[tier as usize].slot(name);
+        self.unseat(tier, slot);
+        self.has_grown = true;
+        self.grids[tier as usize].set_node(slot, node)
+    }
+
+    pub fn add_pod(&mut self, Occupant { node, job, footprint }: &Occupant) {
+        // Pods of ours that have no node yet are counted as their Job's promise.
+        if node.is_some() || job.is_none() {
+            self.ledger.add(footprint, job.is_some(), 1);
+        }
+        let Some(node) = node else { return };
+        let (slot, id) = (self.nodes().slot(node), job.as_ref().map(|job| self.enrol(job)));
+        self.nodes().add(slot, id, Stay::Bound, footprint, 1);
+        if let Some(id) = id {
+            self.tenants[id].bind(slot, 1);
+            if self.tenants[id].seats[0].iter().any(|seat| seat.0 == slot) && self.tenants[id].has_spare_seat() {
+                self.seat(id, Tier::Nodes, slot, -1);
+                self.free_unless_promised(id, slot, footprint);
+            }
+        }
+        if self.is_overbooked(slot, footprint) {
+            self.unseat(Tier::Nodes, slot);
+        }
+        // The claim may no longer be one that can be met.
+        if self.nodes().residents(slot).iter().any(is_claim) {
+            self.nodes().freed.insert(slot);
+        }
+        id.into_iter().for_each(|id| self.house(id));
+    }
+
+    pub fn remove_pod(&mut self, Occupant { node, job, footprint }: &Occupant) {
+        if node.is_some() || job.is_none() {
+            self.ledger.add(footprint, job.is_some(), -1);
+        }
+        self.has_grown |= job.is_none();
+        let Some(node) = node else { return };
+        let (slot, id) = (self.nodes().slot(node), job.as_ref().map(|job| self.enrol(job)));
+        self.nodes().add(slot, id, Stay::Bound, footprint, -1);
+        let Some(id) = id else {
+            self.nodes().freed.insert(slot);
+            return;
+        };
+        self.tenants[id].bind(slot, -1);
+        // Its next pod comes at once, and the worker's scheduler knows nothing of claims.
+        let fits = |probe: Probe| probe.capacity_without(slot, Some(&is_claim)) > 0;
+        if self.tenants[id].lacks_seat() && self.probe(id, Tier::Nodes).is_some_and(fits) {
+            self.seat(id, Tier::Nodes, slot, 1);
+            self.free_unless_promised(id, slot, footprint);
+        } else {
+            self.nodes().freed.insert(slot);
+        }
+        self.house(id);
+    }
+
+    /// Holds room for a Job, instead of what it held before.
+    pub fn promise(&mut self, job: &Uid, promise: Option<Promise>) {
+        if self.tenant(job).and_then(|tenant| tenant.promise.as_ref()) == promise.as_ref() {
+            return;
+        }
+        let id = self.enrol(job);
+        let old = self.tenants[id].promise.clone();
+        if old.as_ref().map(|old| &old.shape) != promise.as_ref().map(|new| &new.shape) {
+            [Tier::Nodes, Tier::Pools].into_iter().for_each(|tier| self.give_up_seats(id, tier, u32::MAX));
+        }
+        // Those who could not displace it before may now.
+        if old.as_ref().is_some_and(|old| promise.as_ref().is_none_or(|new| !old.stands_as(new))) {
+            self.grids[0].freed.extend(self.tenants[id].slots());
+        }
+        old.iter().for_each(|old| self.count(id, old, -1));
+        promise.iter().for_each(|new| self.count(id, new, 1));
+        self.tenants[id].promise = promise;
+        self.house(id);
+    }
+
+    /// Gives freed room to promised pods, and returns the nodes on which some was freed.
+    pub fn settle(&mut self) -> [BTreeSet<Slot>; 2] {
+        let fits = |id: &&TenantId| {
+            [Tier::Nodes, Tier::Pools].into_iter().any(|tier| {
+                let freed = &self.grid(tier).freed;
+                !freed.is_empty() && self.probe(**id, tier).is_some_and(|p| freed.iter().any(|s| p.capacity(*s) > 0))
+            })
+        };
+        let mut due: Vec<_> = self.unseated.iter().filter(fits).chain(&self.displaced).copied().collect();
+        self.displaced.clear();
+        due.sort_by_key(|id| (self.tenants[*id].promise.as_ref().map(|promise| promise.ticket), *id));
+        due.dedup();
+        due.into_iter().for_each(|id| self.house(id));
+        self.grids.each_mut().map(Grid::take_freed)
+    }
+
+    fn nodes(&mut self) -> &mut Grid {
+        &mut self.grids[Tier::Nodes as usize]
+    }
+
+    fn probe(&self, id: TenantId, tier: Tier) -> Option<Probe<'_>> {
+        Some(Probe::new(self.grid(tier), self.tenants[id].promise.as_ref()?.shape.clone(), None))
+    }
+
+    fn enrol(&mut self, job: &Uid) -> TenantId {
+        *self.ids.entry(job.clone()).or_insert_with(|| self.tenants.insert(Tenant::new(job)))
+    }
+
+    /// Adds or removes all of a promise but its seats.
+    fn count(&mut self, id: TenantId, promise: &Promise, sign: isize) {
+        let jobs = self.priorities.remove(&promise.priority).unwrap_or(0).saturating_add_signed(sign);
+        self.priorities.extend((jobs > 0).then_some((promise.priority, jobs)));
+        self.leaving = self.leaving.saturating_add_signed(sign * isize::from(promise.role == Role::Leaving));
+        for &(slot, pods) in &promise.claim {
+            self.nodes().add(slot, Some(id), Stay::Claimed, &promise.shape.pod, sign as i64 * i64::from(pods));
+            self.nodes().freed.extend((sign < 0).then_some(slot));
+            self.guarded.insert(id);
+        }
+    }
+
+    /// Gives a Job as many seats as it has pods to come, and no more.
+    fn house(&mut self, id: TenantId) {
+        let mut unbound = self.tenants[id].unbound();
+        for tier in [Tier::Nodes, Tier::Pools] {
+            let seated = total(&self.tenants[id].seats[tier as usize]);
+            if seated >= unbound {
+                self.give_up_seats(id, tier, seated - unbound);
+            } else {
+                for (slot, pods) in self.find_seats(id, tier, unbound - seated) {
+                    self.seat(id, tier, slot, pods.into());
+                }
+            }
+            unbound -= total(&self.tenants[id].seats[tier as usize]);
+        }
+        self.file(id);
+    }
+
+    /// Pods with devices are steered to their seats, and an autoscaler packs too.
+    fn find_seats(&self, id: TenantId, tier: Tier, pods: u32) -> Seats {
+        let Some(probe) = self.probe(id, tier).filter(|probe| probe.grid.count() > 0) else { return Seats::new() };
+        let is_packed = tier == Tier::Pools || probe.shape.pod.request.device().is_some();
+        if is_packed { probe.pack(pods) } else { probe.spread(pods) }
+    }
+
+    /// Brings the ledger and the sets of Jobs in line with one Job.
+    fn file(&mut self, id: TenantId) {
+        let tenant = &mut self.tenants[id];
+        let (claimed, unbound) = (tenant.promise.as_ref().map_or(0, |p| total(&p.claim)), tenant.unbound());
+        let due = tenant.promise.as_ref().map(|promise| (promise.shape.pod.clone(), claimed + unbound));
+        if due != tenant.in_ledger {
+            due.iter().for_each(|(pod, pods)| self.ledger.add(pod, true, (*pods).into()));
+            let before = std::mem::replace(&mut tenant.in_ledger, due);
+            before.iter().for_each(|(pod, pods)| self.ledger.add(pod, true, -i64::from(*pods)));
+        }
+        _ = if tenant.lacks_seat() { self.unseated.insert(id) } else { self.unseated.remove(&id) };
+        if claimed == 0 && tenant.seats[0].is_empty() {
+            self.guarded.remove(&id);
+        }
+        if tenant.promise.is_none() && tenant.bound.is_empty() {
+            self.displaced.remove(&id);
+            self.ids.remove(&self.tenants.remove(id).job);
+        }
+    }
+
+    fn seat(&mut self, id: TenantId, tier: Tier, slot: Slot, pods: i64) {
+        let tenant = &mut self.tenants[id];
+        let Some(promise) = &tenant.promise else { return };
+        self.grids[tier as usize].add(slot, Some(id), Stay::Seated, &promise.shape.pod, pods);
+        tenant.seat(tier as usize, slot, pods);
+    }
+
+    fn give_up_seats(&mut self, id: TenantId, tier: Tier, mut pods: u32) {
+        while pods > 0
+            && let Some(&(slot, seated)) = self.tenants[id].seats[tier as usize].last()
+        {
+            self.seat(id, tier, slot, -i64::from(seated.min(pods)));
+            self.grids[tier as usize].freed.insert(slot);
+            pods -= seated.min(pods);
+        }
+    }
+
+    fn unseat(&mut self, tier: Tier, slot: Slot) {
+        let seated = self.grid(tier).residents(slot).iter().filter(|resident| resident.stay == Stay::Seated);
+        for (id, pods) in seated.filter_map(|each| Some((each.tenant?, each.pods))).collect::<Vec<_>>() {
+            self.seat(id, tier, slot, -i64::from(pods));
+            self.displaced.insert(id);
+            self.grids[tier as usize].freed.insert(slot);
+        }
+    }
+
+    /// A seat and a pod have changed places. That frees nothing, unless a webhook made them differ.
+    fn free_unless_promised(&mut self, id: TenantId, slot: Slot, pod: &Footprint) {
+        if self.tenants[id].promise.as_ref().is_none_or(|promise| promise.shape.pod.request != pod.request) {
+            self.nodes().freed.insert(slot);
+        }
+    }
+
+    /// The worker's scheduler gave this pod a promised seat, so the promised pods will land elsewhere.
+    fn is_overbooked(&self, slot: Slot, pod: &Footprint) -> bool {
+        let (grid, residents) = (self.grid(Tier::Nodes), self.grid(Tier::Nodes).residents(slot));
+        let lacks = |name: &Name| {
+            let claims = residents.iter().filter(|resident| is_claim(resident));
+            let claimed = claims.map(|claim| i128::from(claim.pod.request.get(name)) * i128::from(claim.pods));
+            let free = grid.column(name).and_then(|column| column.free.get(slot));
+            free.is_some_and(|free| *free < 0 && i128::from(*free) + claimed.sum::<i128>() < 0)
+        };
+        pod.request.iter().any(|(name, _)| lacks(name))
+            || residents.iter().any(|resident| resident.stay == Stay::Seated && resident.pod.clash(pod).is_some())
+    }
+}

@@ -1,0 +1,104 @@
+//! One of our Jobs, as the room of one worker knows it.
+
+use internment::ArcIntern;
+use jiff::Timestamp;
+
+use super::{
+    grid::Slot,
+    probe::{Seats, total},
+};
+use crate::{
+    observe::Uid,
+    placement::{Footprint, Template, Ticket, pod::Shape},
+};
+
+/// Its pods can be seen before its promise, and after it.
+#[derive(Debug)]
+pub struct Tenant {
+    pub job: Uid,
+    pub promise: Option<Promise>,
+    pub bound: Seats,
+    /// The most pods that it has had bound at once.
+    pub peak: u32,
+    /// By tier.
+    pub seats: [Seats; 2],
+    /// The pods that do not exist yet and are counted against quotas.
+    pub in_ledger: Option<(ArcIntern<Footprint>, u32)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Promise {
+    pub shape: Shape,
+    /// The pods that it keeps running, the bound ones included.
+    pub pods: u32,
+    pub claim: Seats,
+    pub role: Role,
+    pub priority: i32,
+    pub ticket: Ticket,
+    pub since: Timestamp,
+    pub account: usize,
+    /// What its account is charged for it.
+    pub charge: (ArcIntern<Template>, u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Movable,
+    /// Nobody can displace it: it cannot move, or it waits for the Jobs that it preempted.
+    Fixed,
+    Leaving,
+    /// It waits, and has only reserved room.
+    Reserving,
+}
+
+impl Promise {
+    /// The same Jobs may displace both.
+    pub fn stands_as(&self, other: &Self) -> bool {
+        (self.role, self.priority, self.account) == (other.role, other.priority, other.account)
+    }
+}
+
+impl Tenant {
+    pub fn new(job: &Uid) -> Self {
+        Self { job: job.clone(), promise: None, bound: Seats::new(), peak: 0, seats: <_>::default(), in_ledger: None }
+    }
+
+    /// The existing nodes on which it takes room. One may come up twice.
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        let claimed = self.promise.iter().flat_map(|promise| &promise.claim);
+        self.bound.iter().chain(&self.seats[0]).chain(claimed).map(|(slot, _)| *slot)
+    }
+
+    pub fn unbound(&self) -> u32 {
+        self.promise.as_ref().map_or(0, |promise| promise.pods.saturating_sub(total(&self.bound)))
+    }
+
+    /// Its pods that are bound or have a seat of either tier.
+    pub fn housed(&self) -> u32 {
+        total(&self.bound) + self.seats.iter().map(total).sum::<u32>()
+    }
+
+    pub fn lacks_seat(&self) -> bool {
+        self.unbound() > total(&self.seats[0])
+    }
+
+    pub fn has_spare_seat(&self) -> bool {
+        self.unbound() < total(&self.seats[0])
+    }
+
+    pub fn bind(&mut self, slot: Slot, pods: i64) {
+        adjust(&mut self.bound, slot, pods);
+        self.peak = self.peak.max(total(&self.bound));
+    }
+
+    pub fn seat(&mut self, tier: usize, slot: Slot, pods: i64) {
+        adjust(&mut self.seats[tier], slot, pods);
+    }
+}
+
+fn adjust(seats: &mut Seats, slot: Slot, pods: i64) {
+    let before = seats.iter().rposition(|seat| seat.0 == slot).map_or(0, |position| seats.remove(position).1);
+    if let Ok(pods @ 1..) = u32::try_from(i64::from(before) + pods) {
+        seats.push((slot, pods));
+    }
+}

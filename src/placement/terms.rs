@@ -1,0 +1,141 @@
+//! The terms on which a Job competes for room.
+
+use std::collections::BTreeMap;
+
+use internment::ArcIntern;
+use jiff::Timestamp;
+
+use super::{Ceilings, Size, Template, resources::quantities};
+use crate::{
+    api::{QueueSpec, Selector, names},
+    observe::{Meta, Name, Uid},
+    text::clean,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Terms {
+    pub payer: Payer,
+    pub priority: i32,
+    pub may_preempt: bool,
+    pub template: ArcIntern<Template>,
+    pub wishes: ArcIntern<Wishes>,
+}
+
+/// Whom a Job's use is counted against. A Queue that is edited is a new payer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Payer {
+    Queue(ArcIntern<QueueRules>),
+    Namespace(Name),
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct QueueRules {
+    pub name: Name,
+    pub guaranteed: Ceilings,
+    pub limit: Ceilings,
+    pub weight: i32,
+    pub boundary: Option<Selector>,
+}
+
+/// What a Job's annotations ask of placement.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub struct Wishes {
+    pub clusters: Selector,
+    pub least: Size,
+    /// It waits until all its parallel pods fit.
+    pub is_gang: bool,
+    /// What is wrong with an annotation. Such a Job is not placed.
+    pub mistake: Option<String>,
+}
+
+/// Jobs with equal needs can go to the same workers, and wait for the same reason.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Need {
+    pub terms: Terms,
+    /// How many pods it runs in parallel; at least one.
+    pub pods: u32,
+    /// The only cluster that the Job may use.
+    pub home: Option<Uid>,
+    pub marks: BTreeMap<Name, Mark>,
+}
+
+/// What speaks against one worker for one Job.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub struct Mark {
+    /// How often the Job failed to start there.
+    pub strikes: u32,
+    /// Why it may not go there now.
+    pub bar: Option<String>,
+}
+
+/// A Job's age. Creation times are whole seconds, so the order of arrival breaks ties.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket {
+    pub created: Timestamp,
+    /// No two Jobs have the same.
+    pub arrival: u64,
+}
+
+impl Payer {
+    pub fn queue(&self) -> Option<&QueueRules> {
+        match self {
+            Self::Queue(rules) => Some(rules),
+            Self::Namespace(_) => None,
+        }
+    }
+}
+
+impl QueueRules {
+    pub fn new(name: &Name, spec: &QueueSpec) -> ArcIntern<Self> {
+        ArcIntern::new(Self {
+            name: name.clone(),
+            guaranteed: quantities(&spec.guaranteed).into(),
+            limit: quantities(&spec.limit).into(),
+            weight: spec.weight.max(1),
+            boundary: spec.cluster_selector.clone(),
+        })
+    }
+}
+
+impl Wishes {
+    /// `is_gang` holds unless an annotation says otherwise.
+    pub fn read(meta: &Meta, template: &Template, is_gang: bool) -> ArcIntern<Self> {
+        let mut mistake = None;
+        let mut note = |key: &str, why: String| {
+            mistake.get_or_insert_with(|| format!("The annotation {key} cannot be used: {}.", clean(&why, 512)));
+        };
+        let text = |key| meta.annotation(key).unwrap_or_default().trim();
+        let clusters = text(names::CLUSTER_SELECTOR).parse().unwrap_or_else(|part| {
+            note(names::CLUSTER_SELECTOR, format!("{part:?} is not a label selector, such as region in (eu,us)"));
+            Selector::default()
+        });
+        let least = text(names::MIN_RESOURCES).parse::<Size>();
+        let least = least.and_then(|size| size.check(&template.resources).map(|()| size)).unwrap_or_else(|why| {
+            note(names::MIN_RESOURCES, why);
+            Size::default()
+        });
+        let is_gang = match text(names::ALL_AT_ONCE) {
+            "" => is_gang,
+            said => said.to_lowercase().parse().unwrap_or_else(|_| {
+                note(names::ALL_AT_ONCE, format!("{said:?} is neither \"true\" nor \"false\""));
+                is_gang
+            }),
+        };
+        ArcIntern::new(Self { clusters, least, is_gang, mistake })
+    }
+}
+
+impl Need {
+    pub fn new(terms: Terms, pods: u32) -> Self {
+        Self { terms, pods: pods.max(1), home: None, marks: BTreeMap::new() }
+    }
+
+    /// The fewest pods with which the Job starts.
+    pub fn least_pods(&self) -> u32 {
+        if self.terms.wishes.is_gang { self.pods } else { 1 }
+    }
+
+    pub fn strikes(&self, worker: &str) -> u32 {
+        self.marks.get(worker).map_or(0, |mark| mark.strikes)
+    }
+}
