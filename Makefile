@@ -1,7 +1,7 @@
 # Each scenario borrows a fleet of three control planes, which takes about 1.3 GiB.
 FLEETS ?= 3
 
-.PHONY: build demo sandbox test test-upstream lint soak sandbox-build
+.PHONY: build demo sandbox test test-upstream lint soak bench-placement replay sandbox-build
 
 build:
 	cargo build --locked --release
@@ -27,4 +27,8 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
 soak:
+	SEEDS=2000 cargo test --locked --workspace --release --lib planning::
 	cargo test --locked --workspace --release -- --ignored --skip upstream:: --nocapture --test-threads=1
+
+bench-placement replay:
+	@cargo run --locked --quiet --release --package jobferry-e2e -- $@

@@ -9,6 +9,8 @@ use jobferry::{
 };
 use serde_json::{Value, json};
 
+pub const GPU: &str = "nvidia.com/gpu";
+
 pub fn merged(mut object: Value, patch: Value) -> Value {
     json_patch::merge(&mut object, &patch);
     object

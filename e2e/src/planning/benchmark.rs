@@ -8,16 +8,16 @@ use std::{
 use fastrand::Rng;
 use jobferry::{
     api::names,
-    placement::{Node, Payer, Verdict},
+    placement::{Node, NodeFacts, Payer, Verdict},
 };
 use serde_json::{Value, json};
 
 use super::{
     cluster::{Cluster, Habit},
-    jobs::{GPU, Spec, asking, gpu_node, queue},
-    world::World,
+    jobs::{Spec, asking, gpu_node, queue},
+    world::{REVIEW, World},
 };
-use crate::objects::{merged, node};
+use crate::objects::{GPU, merged, node};
 
 const NODES_PER_WORKER: usize = 500;
 const JOBS_PER_WORKER: usize = 1000;
@@ -119,7 +119,7 @@ fn churn(world: &mut World, shapes: &[Spec], random: &mut Rng) {
 fn set_cordon(world: &mut World, (cluster, node): (usize, usize), is_cordoned: bool) {
     let (worker, Node { facts, .. }) =
         (world.clusters[cluster].name.clone(), &world.clusters[cluster].machines[node].node);
-    let facts = Arc::new(jobferry::placement::NodeFacts { is_cordoned, ..(**facts).clone() });
+    let facts = Arc::new(NodeFacts { is_cordoned, ..(**facts).clone() });
     world.happen("node changes", |scheduler| {
         scheduler.site_mut(&worker).expect("a site").set_node(&facts.name.clone(), Some(facts));
     });
@@ -127,8 +127,8 @@ fn set_cordon(world: &mut World, (cluster, node): (usize, usize), is_cordoned: b
 
 fn print_timings(world: &mut World) {
     println!("| Event | Count | Median | p99 | Longest |\n|---|---|---|---|---|");
-    let all = world.timings.values().flatten().copied().collect();
-    for (kind, mut times) in std::mem::take(&mut world.timings).into_iter().chain([("all", all)]) {
+    let all = world.timings.iter().filter(|(kind, _)| **kind != REVIEW).flat_map(|(_, times)| times).copied().collect();
+    for (kind, mut times) in std::mem::take(&mut world.timings).into_iter().chain([("all events", all)]) {
         times.sort_unstable();
         let [median, p99, longest] = [50, 99, 100].map(|percent| times[(times.len() - 1) * percent / 100].as_micros());
         println!("| {kind} | {} | {median} µs | {p99} µs | {longest} µs |", times.len());

@@ -14,7 +14,7 @@ use super::{
     jobs::*,
     world::{GRACE, JobId, World, id, uid},
 };
-use crate::objects::merged;
+use crate::objects::{GPU, merged};
 
 /// Workers `a`, `b` and so on, with the GPUs of each node.
 fn fleet(workers: &[&[u32]]) -> World {

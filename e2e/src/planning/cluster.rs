@@ -8,7 +8,7 @@ use jobferry::{
 };
 use serde_json::Value;
 
-use super::jobs::GPU;
+use crate::objects::GPU;
 
 const RESOURCES: [&str; 3] = ["cpu", "memory", GPU];
 

@@ -8,9 +8,8 @@ use jobferry::{
 };
 use serde_json::{Value, json};
 
-use crate::objects::{decode_job, merged, node};
+use crate::objects::{GPU, decode_job, merged, node};
 
-pub const GPU: &str = "nvidia.com/gpu";
 pub const FOREVER: Duration = Duration::from_hours(1_000_000);
 
 /// A Job whose pods all run at once if they can, and each for the same time.

@@ -16,6 +16,7 @@ use super::{
     replay::{Dispatch, Order, replay},
     world::{GRACE, JobId, World, uid},
 };
+use crate::objects::GPU;
 
 const LIMIT: i64 = 12;
 
@@ -129,7 +130,7 @@ fn a_fresh_look_finds_nothing_that_the_bounds_have_hidden() {
         let mut last_look = None;
         Case::new(seed, Habit::Obey).load(50, |Case { world, .. }| {
             let second = Some(world.now.as_second());
-            if world.scheduler.next_wake().is_none() && std::mem::replace(&mut last_look, second) != second {
+            if world.scheduler.next_review().is_none() && std::mem::replace(&mut last_look, second) != second {
                 let (before, workers) = (world.verdicts.len(), world.clusters.iter().map(|each| each.name.clone()));
                 let workers: Vec<_> = workers.collect();
                 world.happen("fresh look", |scheduler| scheduler.forget_outlooks(&workers, |_| true));

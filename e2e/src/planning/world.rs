@@ -14,11 +14,15 @@ use jobferry::{
 
 use super::{
     cluster::{Cluster, Habit},
-    jobs::{GPU, Spec},
+    jobs::Spec,
 };
+use crate::objects::GPU;
 
 /// How long a preempted Job takes to stop.
 pub const GRACE: Duration = Duration::from_secs(30);
+
+/// The kind of timing for the work that the scheduler does between events.
+pub const REVIEW: &str = "work between events";
 
 pub type JobId = usize;
 
@@ -124,7 +128,7 @@ impl World {
     }
 
     pub fn next_timer(&self) -> Option<Timestamp> {
-        self.timers.keys().next().map(|(due, _)| *due).into_iter().chain(self.scheduler.next_wake()).min()
+        self.timers.keys().next().map(|(due, _)| *due).into_iter().chain(self.scheduler.next_review()).min()
     }
 
     pub fn run_for(&mut self, time: Duration) {
@@ -141,7 +145,7 @@ impl World {
         match self.timers.first_entry().filter(|first| first.key().0 <= self.now).map(|first| first.remove_entry()) {
             Some(((_, number), Timer::PodEnds(job))) => self.end_pod(job, number),
             Some((_, Timer::Stopped(job))) => self.requeue(job),
-            None => self.event("timer", |_| {}),
+            None => self.decide(REVIEW, Instant::now()),
         }
         self.heed();
     }
@@ -176,7 +180,9 @@ impl World {
     }
 
     fn decide(&mut self, kind: &'static str, start: Instant) {
-        let verdicts = self.scheduler.run(self.now, false, &|_, _| None);
+        let (scheduler, bars) = (&mut self.scheduler, &|_: &_, _: &_| None);
+        let verdicts =
+            if kind == REVIEW { scheduler.review(self.now, bars) } else { scheduler.run(self.now, false, bars) };
         let time = start.elapsed();
         let has_preempted = verdicts.iter().any(|verdict| matches!(verdict, Verdict::Preempted { .. }));
         self.timings.entry(if has_preempted { "preemption" } else { kind }).or_default().push(time);

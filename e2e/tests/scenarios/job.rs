@@ -32,6 +32,24 @@ pub fn limits(limits: Value) -> Value {
     container(json!({"resources": {"limits": limits}}))
 }
 
+pub fn gpus(count: u32) -> Value {
+    json!({GPU: count.to_string()})
+}
+
+pub fn asking(count: u32) -> Value {
+    limits(gpus(count))
+}
+
+pub fn class(name: &str) -> Value {
+    pod(json!({"priorityClassName": name}))
+}
+
+/// Its pods keep away from those of a Job.
+pub fn apart(job: &str, topology: &str) -> Value {
+    let term = json!({"labelSelector": {"matchLabels": {"job-name": job}}, "topologyKey": topology});
+    pod(json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}))
+}
+
 pub fn indexed(completions: u32, parallelism: u32) -> Value {
     json!({"completionMode": "Indexed", "completions": completions, "parallelism": parallelism})
 }
@@ -53,6 +71,10 @@ pub fn job_spec(spec: Value) -> Value {
 impl Stage {
     pub fn submit(&self, name: &str, spec: Value) -> Job<'_> {
         self.submit_with(json!({"name": name}), spec)
+    }
+
+    pub fn submit_annotated(&self, name: &str, key: &str, value: &str, spec: Value) -> Job<'_> {
+        self.submit_with(json!({"name": name, "annotations": {key: value}}), spec)
     }
 
     pub fn submit_with(&self, metadata: Value, spec: Value) -> Job<'_> {
@@ -99,6 +121,10 @@ impl Job<'_> {
 
     pub fn edit(&self, spec: Value) {
         self.stage.hub.patch(&self.path, json!({"spec": spec}));
+    }
+
+    pub fn annotate(&self, key: &str, value: &str) {
+        self.stage.hub.patch(&self.path, json!({"metadata": {"annotations": {key: value}}}));
     }
 
     pub fn delete(&self) {

@@ -1,5 +1,6 @@
 //! Scenarios: the real `jobferry hub` on real control planes.
 
+mod admission;
 mod agent;
 mod edits;
 mod faults;
@@ -10,9 +11,12 @@ mod mirrors;
 mod moves;
 mod namespaces;
 mod placement;
+mod preemption;
 mod properties;
+mod queues;
 mod reporter;
 mod rules;
+mod scheduling;
 mod soak;
 mod stage;
 mod upstream;

@@ -36,7 +36,7 @@ fn an_existing_namespace_is_used_once_its_operator_runs_the_given_command() {
     stage.workers().iter().for_each(|worker| stage.make_namespace(worker, json!({})));
     let job = stage.submit("guest", json!({}));
     let message = job.await_state("east, west: namespace");
-    let command = message.split_once("kubectl ").unwrap().1.trim_end_matches(')');
+    let command = message.split_once("kubectl ").unwrap().1.trim_end_matches(").");
     stage.west.kubectl(&command.split(' ').collect::<Vec<_>>()).unwrap();
     job.await_running(&stage.west, 1);
     assert!(stage.west.get(&stage.namespace_path())["metadata"]["labels"][ENFORCE].is_null());

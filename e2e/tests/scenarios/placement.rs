@@ -2,10 +2,6 @@
 
 use crate::prelude::*;
 
-fn gpus(count: u32) -> Value {
-    json!({"nvidia.com/gpu": count.to_string()})
-}
-
 #[test]
 fn room_is_counted_per_node_and_a_waiting_job_starts_when_it_appears() {
     let stage = Stage::empty();
@@ -37,18 +33,14 @@ fn pods_of_others_take_room_and_a_pod_without_requests_takes_a_slot() {
 }
 
 #[test]
-fn a_burst_goes_to_the_most_room_and_overbooks_nothing() {
-    let stage = Stage::empty();
-    stage.east.add_node("east-1", gpus(2));
-    stage.west.add_node("west-1", gpus(5));
-    stage.open(json!({}));
-    let jobs: Vec<_> = (0..9).map(|n| stage.submit(&format!("job-{n}"), limits(gpus(1)))).collect();
+fn a_burst_fills_the_tightest_worker_first_and_overbooks_nothing() {
+    let stage = Stage::with_gpus(&[2], &[5]);
+    let jobs: Vec<_> = (0..9).map(|n| stage.submit(&format!("job-{n}"), asking(1))).collect();
     jobs[7..].iter().for_each(|job| drop(job.await_state("Waiting")));
     let workers: Vec<_> = jobs[..7].iter().map(|job| worker(&job.await_count("ready", 1)).to_owned()).collect();
-    assert_eq!(workers[..3], ["west"; 3]);
-    assert_eq!(workers.iter().filter(|name| *name == "east").count(), 2);
+    assert_eq!(workers, ["east", "east", "west", "west", "west", "west", "west"]);
 
-    jobs[0].finish(&stage.west, 1);
+    jobs[2].finish(&stage.west, 1);
     jobs[7].await_running(&stage.west, 1);
     assert_eq!(worker(&jobs[8].get()), "");
 }

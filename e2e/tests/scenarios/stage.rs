@@ -13,7 +13,9 @@ use std::{
     time::Instant,
 };
 
-use jobferry::client::paths::{LEASES, READINESS_RULES, Resource, WORKER_CLUSTERS};
+use jobferry::client::paths::{
+    LEASES, PRIORITY_CLASSES, QUEUES, READINESS_RULES, RUNTIME_CLASSES, Resource, WORKER_CLUSTERS,
+};
 use sandbox::{Fleet, Replica};
 
 use crate::prelude::*;
@@ -56,6 +58,16 @@ impl Stage {
         stage.east.add_node("east-1", json!({"pods": "200"}));
         stage.west.add_node("west-1", json!({}));
         stage.open(spec);
+        stage
+    }
+
+    /// Two Ready workers, with a node for each number of GPUs.
+    pub fn with_gpus(east: &[u32], west: &[u32]) -> Self {
+        let stage = Self::empty();
+        for (worker, nodes) in stage.workers().into_iter().zip([east, west]) {
+            (1..).zip(nodes).for_each(|(n, count)| worker.add_node(&format!("{}-{n}", worker.name), gpus(*count)));
+        }
+        stage.open(json!({}));
         stage
     }
 
@@ -128,6 +140,18 @@ impl Stage {
         text(&condition(&self.hub.await_object(&worker_cluster(worker), reason, has_reason), "Ready")["message"]).into()
     }
 
+    /// A further namespace on the hub. Returns its name.
+    pub fn add_namespace(&self, suffix: &str) -> String {
+        let name = format!("{}-{suffix}", self.namespace);
+        self.hub.create(&NAMESPACES.all(), json!({"metadata": {"name": name}}));
+        name
+    }
+
+    /// On the hub only.
+    pub fn add_priority_class(&self, name: &str, fields: Value) {
+        self.hub.create(&PRIORITY_CLASSES.all(), merged(json!({"metadata": {"name": name}}), fields));
+    }
+
     pub fn namespace_path(&self) -> String {
         NAMESPACES.at(&Key::new("", &self.namespace))
     }
@@ -161,12 +185,17 @@ impl Stage {
             }
             cluster.delete(&kind.all());
         }
+        self.hub.delete(&QUEUES.all());
+        self.east.delete(&RUNTIME_CLASSES.all());
         self.hub.delete(&SECRETS.within(names::NAMESPACE));
         self.hub.delete(&Resource::v1("batch", "cronjobs").within(&self.namespace));
         for cluster in [&self.hub, &self.east, &self.west] {
             cluster.relay.sever();
             cluster.delete(&WEBHOOKS.all());
             cluster.delete(&NODES.all());
+            let classes = cluster.list(&PRIORITY_CLASSES.all());
+            let classes = classes.iter().map(key).filter(|class| !class.name.starts_with("system-"));
+            classes.for_each(|class| cluster.delete(&PRIORITY_CLASSES.at(&class)));
             until("all Jobs and pods are gone", || {
                 let left = [JOBS, PODS]
                     .map(|kind| cluster.list(&kind.all()).iter().map(|o| kind.at(&key(o))).collect::<Vec<_>>());

@@ -30,7 +30,10 @@ impl Dispatcher {
                     None => Some("the Job's namespace is gone from the hub".into()),
                 }
             };
-            self.scheduler.run(now, is_patient, &bars)
+            let verdicts = self.scheduler.run(now, is_patient, &bars);
+            let is_due =
+                verdicts.is_empty() && !is_patient && self.scheduler.next_review().is_some_and(|due| due <= now);
+            if is_due { self.scheduler.review(now, &bars) } else { verdicts }
         } else {
             self.scheduler.settle();
             Vec::new()
@@ -45,7 +48,7 @@ impl Dispatcher {
     /// When the scheduler has to run, even if nothing happens until then.
     pub(super) fn next_schedule(&self, now: Timestamp) -> Option<Timestamp> {
         let later = |due: Timestamp| self.connecting_until(now).map_or(due, |until| until.max(due));
-        self.opening(now).or(self.scheduler.next_wake().map(later)).filter(|_| self.is_leading)
+        self.opening(now).or(self.scheduler.next_review().map(later)).filter(|_| self.is_leading)
     }
 
     /// At the start, the first worker to connect must not get every waiting Job.

@@ -2,13 +2,14 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     ops::{Index, IndexMut},
 };
 
+use foldhash::HashMap;
 use slab::Slab;
 
-use super::line::GroupId;
+use super::{claims::Claim, line::GroupId};
 use crate::{
     observe::{Name, Uid},
     placement::{Ceilings, Payer, Resources, Ticket, Totals},
@@ -63,7 +64,7 @@ pub struct Account {
     /// The part of `claimed` that was preempted for.
     pub coming: Totals,
     /// Its claimants, the earliest first.
-    pub claims: BTreeMap<u64, Uid>,
+    pub claims: BTreeMap<u64, (Uid, Claim)>,
     /// Its placed Jobs by priority, if it has a limit.
     pub placed: BTreeSet<(i32, Uid)>,
     pub narrowed: BTreeSet<Uid>,

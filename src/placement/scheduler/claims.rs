@@ -21,7 +21,7 @@ use crate::{
 /// A Job that failed to start on a worker this often costs no other Job anything there.
 pub const MAX_STRIKES: u32 = 2;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Claim {
     /// Earlier claims go first.
     pub number: u64,
@@ -80,7 +80,7 @@ impl Scheduler {
 
     fn book_claim(&mut self, job: &Uid, claim: Claim) {
         self.charge_claim(&claim, 1);
-        self.accounts[claim.account].claims.insert(claim.number, job.clone());
+        self.accounts[claim.account].claims.insert(claim.number, (job.clone(), claim.clone()));
         self.claims.insert(job.clone(), claim);
     }
 
@@ -163,8 +163,7 @@ impl Scheduler {
         if account.limit().is_none() {
             return false;
         }
-        let mut claims = account.claims.values().filter_map(|job| self.claims.get_key_value(job));
-        let holder = claims.find(|(_, claim)| claim.worker.is_none());
+        let holder = account.claims.values().find(|(_, claim)| claim.worker.is_none());
         let (holder, floor) = (holder.map(|(job, _)| job.clone()), holder.map(|(_, claim)| claim.priority));
         let is_eager = |group: &Group| group.hold_up == Some(HoldUp::Limit) && self.claim_of(group).is_none();
         let ahead = self.ahead_of(passer, floor, account.groups.iter().copied(), is_eager);

@@ -2,11 +2,12 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
 use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
 use internment::ArcIntern;
 use jiff::Timestamp;
 use slab::Slab;
@@ -17,7 +18,10 @@ use super::{
 };
 use crate::{
     observe::Uid,
-    placement::{Need, Template, Ticket, site::Slot},
+    placement::{
+        Need, Template, Ticket,
+        site::{Sketch, Slot},
+    },
 };
 
 pub type GroupId = usize;
@@ -51,6 +55,7 @@ pub struct Group {
     pub priority: i32,
     /// The template at its smallest size.
     pub smallest: ArcIntern<Template>,
+    pub sketch: Sketch,
     pub members: BTreeMap<Ticket, Uid>,
     /// By the worker's position.
     pub outlooks: Vec<Outlook>,
@@ -61,6 +66,8 @@ pub struct Group {
     /// Its bounds include the Jobs that its Queue's guarantee lets it displace.
     pub is_reclaiming: bool,
     pub hold_up: Option<HoldUp>,
+    /// Its Queue's limit was in its way when it was tried, whatever else was.
+    pub lacks_allowance: bool,
     pub telling: Telling,
     /// Its place among those to be tried, while it is awake.
     pub awake: Option<Turn>,
@@ -123,19 +130,22 @@ impl Line {
     pub fn join(&mut self, job: &Uid, ticket: Ticket, key: GroupKey, accounts: &mut Accounts, sites: usize) -> GroupId {
         let id = *self.ids.entry(key).or_insert_with_key(|(need, owner)| {
             let (terms, account) = (&need.terms, accounts.open(&need.terms.payer));
+            let smallest = Template::resized(&terms.template, &terms.wishes.least);
             accounts[account].groups.insert(self.groups.vacant_key());
             self.groups.insert(Group {
                 need: need.clone(),
                 owner: owner.clone(),
                 account,
                 priority: terms.priority,
-                smallest: Template::resized(&terms.template, &terms.wishes.least),
+                sketch: Sketch::of(smallest.request()),
+                smallest,
                 members: BTreeMap::new(),
                 outlooks: vec![Outlook::UNKNOWN; sites],
                 leads: Vec::new(),
                 is_unsure: true,
                 is_reclaiming: false,
                 hold_up: None,
+                lacks_allowance: false,
                 telling: Telling::default(),
                 awake: None,
             })

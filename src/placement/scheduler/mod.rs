@@ -17,12 +17,19 @@ mod rights;
 mod victims;
 mod wake;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 pub use self::holdings::{Holding, Tenure};
-use self::{account::Accounts, claims::Claim, explain::Pace, holdings::Held, line::Line};
+use self::{
+    account::Accounts,
+    claims::Claim,
+    explain::Pace,
+    holdings::Held,
+    line::{GroupId, Line},
+};
 use super::{Need, Payer, Policy, PolicyKind, Site, Size, Ticket, Totals};
 use crate::{
     api::Pool,
@@ -44,8 +51,12 @@ pub struct Scheduler {
     claims_made: u64,
     /// How often each Job has displaced others by its Queue's guarantee.
     reclaims: HashMap<Uid, u32>,
+    /// When Jobs that wait for their victims look for other room.
+    rechecks: BTreeSet<(Timestamp, Uid)>,
     explaining: Pace,
     searching: Pace,
+    /// The doubted group that is looking for victims, and the next worker for that.
+    sweep: Option<(GroupId, usize)>,
     verdicts: Vec<Verdict>,
 }
 
@@ -160,12 +171,14 @@ impl Scheduler {
         self.accounts.find(payer).map(|account| &account.used)
     }
 
-    /// When [`Scheduler::run`] has something to do, even if nothing happens until then.
-    pub fn next_wake(&self) -> Option<Timestamp> {
+    /// When [`Scheduler::review`] has something to do.
+    pub fn next_review(&self) -> Option<Timestamp> {
         let line = &self.line;
         let explain = (!line.unexplained.is_empty() || !line.stale.is_clear()).then_some(self.explaining.ready);
-        let search = (!line.doubted.is_clear()).then_some(self.searching.ready);
-        [explain, search, line.postponed.first().map(|(due, _)| *due)].into_iter().flatten().min()
+        let search = (self.sweep.is_some() || !line.doubted.is_clear()).then_some(self.searching.ready);
+        let tell = (!line.joined.is_empty()).then_some(Timestamp::MIN);
+        let recheck = self.rechecks.first().map(|(due, _)| *due);
+        [explain, search, tell, recheck, line.postponed.first().map(|(due, _)| *due)].into_iter().flatten().min()
     }
 
     fn position(&self, name: &str) -> Result<usize, usize> {

@@ -1,6 +1,6 @@
 //! Finds the best worker with free room for a group's first Job, and the largest size that fits.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{cell::OnceCell, cmp::Reverse, collections::BinaryHeap};
 
 use internment::ArcIntern;
 use jiff::Timestamp;
@@ -9,6 +9,7 @@ use super::{
     Scheduler,
     claims::Claim,
     line::{Group, Outlook},
+    preempt::Mate,
 };
 use crate::placement::{Site, Size, Template, site::Tier};
 
@@ -24,7 +25,8 @@ pub struct Search<'a> {
     /// Its parallel pods, or as many as its Queue's limit can ever hold.
     pub wanted: u32,
     pub now: Timestamp,
-    pub searched_nodes: u32,
+    pub searched_jobs: usize,
+    pub mates: OnceCell<Vec<Mate<'a>>>,
 }
 
 pub struct Offer {
@@ -40,7 +42,16 @@ impl<'a> Search<'a> {
     pub fn new(scheduler: &'a Scheduler, group: &'a Group, outlooks: &'a mut [Outlook], now: Timestamp) -> Self {
         let most = scheduler.accounts[group.account].allows(group.smallest.request(), |_| 0);
         let wanted = most.clamp(group.need.least_pods(), group.need.pods);
-        Self { scheduler, group, outlooks, claim: scheduler.claim_of(group), wanted, now, searched_nodes: 0 }
+        Self {
+            scheduler,
+            group,
+            outlooks,
+            claim: scheduler.claim_of(group),
+            wanted,
+            now,
+            searched_jobs: 0,
+            mates: OnceCell::new(),
+        }
     }
 
     pub fn allowance(&self, template: &Template) -> u32 {

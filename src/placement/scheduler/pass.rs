@@ -1,44 +1,66 @@
 //! Goes down the line, and acts on the best choice for each Job.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
+use internment::ArcIntern;
 use jiff::Timestamp;
 
 use super::{
     Bars, Grant, Holding, Scheduler, Tenure, Verdict,
     account::Entry,
+    explain::Pace,
     holdings::is_strict,
-    line::{GroupId, HoldUp, Outlook, unset},
+    line::{GroupId, HoldUp, Line, Outlook},
     offers::{Offer, Search},
     preempt::Plan,
 };
-use crate::placement::{Need, Site, Template, site::Tier};
+use crate::{
+    observe::Uid,
+    placement::{Need, Site, Template, site::Tier},
+    time::after,
+};
 
-/// About twenty times what the search for victims takes for one node.
-const PAUSE_PER_SEARCHED_NODE: Duration = Duration::from_micros(10);
+/// About twenty times what the search for victims takes for one Job.
+const PAUSE_PER_SEARCHED_JOB: Duration = Duration::from_micros(3);
+
+const RECHECK: Duration = Duration::from_secs(45);
+const SWEPT_WORKERS: usize = 4;
+const PAUSE_PER_SWEEP: Duration = Duration::from_micros(200);
 
 enum Choice {
     Place(Offer),
     Preempt(Plan),
     Wait(HoldUp),
+    /// What it preempted for will not come, and its bounds are out of date.
+    StartOver,
 }
 
 impl Scheduler {
-    /// Decides all that can be decided now. While it `is_patient`, as when a worker is about to connect, it only
-    /// places: it preempts nobody, and gives no reasons.
+    /// Decides all that can be decided now. While it `is_patient`, as when a worker is about to connect, it
+    /// preempts nobody.
     pub fn run(&mut self, now: Timestamp, is_patient: bool, bars: Bars) -> Vec<Verdict> {
-        loop {
-            match self.next() {
-                Some(Entry::Group(id)) => self.try_group(id, now, is_patient, bars),
-                Some(Entry::Placed(job)) => self.refit(&job),
-                None if !is_patient && self.dispel_doubt(now) => {}
-                None => break,
+        while let Some(entry) = self.next() {
+            match entry {
+                Entry::Group(id) => self.try_group(id, now, is_patient, bars),
+                Entry::Placed(job) => self.refit(&job),
             }
         }
-        if !is_patient {
-            self.explain(now, bars);
-        }
         std::mem::take(&mut self.verdicts)
+    }
+
+    /// Does a little of the work that can wait: giving reasons, and looking again for victims.
+    pub fn review(&mut self, now: Timestamp, bars: Bars) -> Vec<Verdict> {
+        while let Some((_, job)) = self.rechecks.first().filter(|(due, _)| *due <= now).cloned() {
+            self.rechecks.pop_first();
+            self.look_around(&job, now);
+        }
+        let mut verdicts = self.run(now, false, bars);
+        while self.dispel_doubt(now) {
+            verdicts.extend(self.run(now, false, bars));
+        }
+        self.explain(now, bars);
+        verdicts.append(&mut self.verdicts);
+        verdicts
     }
 
     fn next(&mut self) -> Option<Entry> {
@@ -53,19 +75,36 @@ impl Scheduler {
         self.accounts.pop()
     }
 
-    /// Has the next doubted group look for victims anew, if there is time for that.
-    fn dispel_doubt(&mut self, now: Timestamp) -> bool {
-        let Some(id) = self.searching.next(&self.line.doubted, now) else { return false };
-        unset(&mut self.line.doubted, id);
-        self.forget_victims(id);
+    /// A Job whose victims are slow to stop takes room elsewhere, if there is some.
+    fn look_around(&mut self, job: &Uid, now: Timestamp) {
+        let Some(id) = self.line.group_of(job).filter(|id| self.line.groups[*id].hold_up == Some(HoldUp::Victims))
+        else {
+            return;
+        };
+        self.line.groups[id].outlooks.fill(Outlook::UNKNOWN);
         self.line.retry(id, &mut self.accounts);
-        self.searching.spend(PAUSE_PER_SEARCHED_NODE * self.sites.len() as u32, now);
+        self.rechecks.insert((after(now, RECHECK), job.clone()));
+    }
+
+    /// Has a doubted group look for victims anew on a few workers, if there is time for that.
+    fn dispel_doubt(&mut self, now: Timestamp) -> bool {
+        let next = |line: &mut Line, pace: &mut Pace| {
+            Some((pace.next(&line.doubted, now).inspect(|id| line.doubted.remove(*id))?, 0))
+        };
+        let ongoing =
+            self.sweep.take_if(|_| self.searching.ready <= now).filter(|(id, _)| self.line.groups.contains(*id));
+        let Some((id, first)) = ongoing.or_else(|| next(&mut self.line, &mut self.searching)) else { return false };
+        let end = first + SWEPT_WORKERS;
+        self.sweep = (end < self.sites.len()).then_some((id, end));
+        self.forget_victims(id, first..end);
+        self.line.retry(id, &mut self.accounts);
+        self.searching.spend(PAUSE_PER_SWEEP, now);
         true
     }
 
-    fn forget_victims(&mut self, id: GroupId) {
-        let open = self.line.groups[id].outlooks.iter_mut().filter(|outlook| outlook.is_open != Some(false));
-        open.for_each(|outlook| outlook.by_preempting = u32::MAX);
+    fn forget_victims(&mut self, id: GroupId, sites: Range<usize>) {
+        let outlooks = self.line.groups[id].outlooks.iter_mut().take(sites.end).skip(sites.start);
+        outlooks.filter(|outlook| outlook.is_open != Some(false)).for_each(|outlook| outlook.by_preempting = u32::MAX);
     }
 
     fn try_group(&mut self, id: GroupId, now: Timestamp, is_patient: bool, bars: Bars) {
@@ -77,13 +116,21 @@ impl Scheduler {
         self.check_outlooks(id, bars);
         let mut outlooks = std::mem::take(&mut self.line.groups[id].outlooks);
         let mut search = Search::new(self, &self.line.groups[id], &mut outlooks, now);
-        let (choice, searched) = (search.choose(is_patient), search.searched_nodes);
-        self.line.groups[id].outlooks = outlooks;
+        let (choice, searched) = (search.choose(is_patient), search.searched_jobs);
+        let lacks_allowance = search.allowance(&search.group.smallest) < search.wanted;
+        drop(search);
+        (self.line.groups[id].outlooks, self.line.groups[id].lacks_allowance) = (outlooks, lacks_allowance);
         match choice {
             Choice::Place(offer) => self.place(id, offer, now),
-            Choice::Preempt(plan) => self.preempt(id, plan),
+            Choice::Preempt(plan) => self.preempt(id, plan, now),
+            Choice::StartOver => {
+                let job = self.line.groups[id].first().1.clone();
+                self.line.groups[id].outlooks.fill(Outlook::UNKNOWN);
+                self.line.set_hold_up(id, None);
+                self.cancel_claim(&job);
+            }
             Choice::Wait(hold_up) => {
-                self.searching.spend(PAUSE_PER_SEARCHED_NODE.saturating_mul(searched), now);
+                self.searching.spend(PAUSE_PER_SEARCHED_JOB * searched as u32, now);
                 self.line.set_hold_up(id, Some(hold_up));
                 if is_patient {
                     self.line.doubted.grow_and_insert(id);
@@ -98,9 +145,12 @@ impl Scheduler {
         let group = &self.line.groups[id];
         let is_reclaiming = self.is_entitled(group) && self.may_reclaim(group.first().1);
         if !std::mem::replace(&mut self.line.groups[id].is_reclaiming, is_reclaiming) && is_reclaiming {
-            self.forget_victims(id);
+            self.forget_victims(id, 0..self.sites.len());
         }
+        let claimed = self.claim_of(&self.line.groups[id]).filter(|claim| claim.is_preempting);
+        let claimed = claimed.and_then(|claim| self.position(claim.worker.as_ref()?).ok());
         let group = &mut self.line.groups[id];
+        claimed.into_iter().for_each(|site| group.outlooks[site] = Outlook::UNKNOWN);
         for (site, outlook) in self.sites.iter().zip(&mut group.outlooks).filter(|each| each.1.is_open.is_none()) {
             *outlook = match bar(site, &group.need, &group.smallest, bars) {
                 Some(_) => Outlook::BARRED,
@@ -133,7 +183,7 @@ impl Scheduler {
         self.hold(&job, Holding { terms, ticket, grant, wanted, active: 0, since: now, tenure: Tenure::Fixed });
     }
 
-    fn preempt(&mut self, id: GroupId, Plan { site, seats, pods, victims, .. }: Plan) {
+    fn preempt(&mut self, id: GroupId, Plan { site, seats, pods, victims, .. }: Plan, now: Timestamp) {
         let group = &self.line.groups[id];
         let (job, priority) = (group.first().1.clone(), group.priority);
         let mut has_reclaimed = false;
@@ -147,6 +197,7 @@ impl Scheduler {
             self.hold(&victim, holding);
             self.verdicts.push(Verdict::Preempted { victim, by: job.clone() });
         }
+        self.rechecks.insert((after(now, RECHECK), job.clone()));
         if has_reclaimed {
             *self.reclaims.entry(job).or_default() += 1;
         }
@@ -167,8 +218,8 @@ impl Search<'_> {
         if let Some(offer) = self.offer(Tier::Nodes, enough).or_else(|| self.offer(Tier::Pools, enough)) {
             return Choice::Place(offer);
         }
-        if preempted_for.is_some() && self.is_claim_sound() {
-            return Choice::Wait(HoldUp::Victims);
+        if preempted_for.is_some() {
+            return if is_patient || self.is_claim_sound() { Choice::Wait(HoldUp::Victims) } else { Choice::StartOver };
         }
         let more_than = |offer: &Option<Offer>| offer.as_ref().map_or(least, |offer| offer.pods + 1);
         let on_nodes = (least < enough).then(|| self.offer(Tier::Nodes, least)).flatten();
@@ -183,7 +234,7 @@ impl Search<'_> {
 }
 
 /// What rules a worker out, whatever room it has.
-pub fn bar(site: &Site, need: &Need, smallest: &internment::ArcIntern<Template>, bars: Bars) -> Option<String> {
+pub fn bar(site: &Site, need: &Need, smallest: &ArcIntern<Template>, bars: Bars) -> Option<String> {
     let label = |key: &str| site.labels.get(key).map(String::as_str);
     let queue = need.terms.payer.queue();
     if let Some(queue) = queue.filter(|queue| queue.boundary.as_ref().is_some_and(|only| !only.matches(label))) {

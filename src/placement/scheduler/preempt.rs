@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{
     Tenure,
-    claims::MAX_STRIKES,
+    claims::{Claim, MAX_STRIKES},
     offers::Search,
     rights::{Right, amount},
     victims::{Clearing, Cost, fewest},
@@ -12,13 +12,16 @@ use super::{
 use crate::{
     observe::{Name, Uid},
     placement::{
-        Site, Template,
+        Site, Template, Totals,
         site::{Resident, Role, Seats, Shortfall, Tier},
     },
 };
 
-/// The search ends once it has a plan, and has compared so many nodes on which preemption would help.
-const COMPARED_NODES: usize = 256;
+/// The search ends once it has a plan, and has looked at so many Jobs.
+const COMPARED_JOBS: usize = 1000;
+/// What looking at a worker costs, as a number of Jobs.
+const JOBS_PER_WORKER: usize = 100;
+const COMPARED_MATES: usize = 64;
 
 pub struct Plan {
     pub site: usize,
@@ -31,7 +34,7 @@ pub struct Plan {
 
 /// A Job of the same Queue whose share of the limit can be had.
 #[derive(Clone, Copy)]
-struct Mate<'a> {
+pub struct Mate<'a> {
     job: &'a Uid,
     template: &'a Template,
     pods: u32,
@@ -44,7 +47,7 @@ impl<'a> Search<'a> {
     pub fn plan(&mut self, enough: u32) -> Option<Plan> {
         let (scheduler, group) = (self.scheduler, self.group);
         self.outlooks.iter().any(|outlook| outlook.by_preempting >= enough).then_some(())?;
-        let most = self.wanted.min(self.allowance_without_mates());
+        let most = self.allowance_without(self.mates()).0;
         let entitled =
             if group.is_reclaiming { scheduler.entitled(group.account, &group.smallest, self.claim) } else { 0 };
         let by_priority = (entitled < most).then(|| self.best_plan(scheduler.right_of(group, false), enough, most));
@@ -81,13 +84,13 @@ impl<'a> Search<'a> {
 
     fn best_plan(&mut self, right: Right<'a>, enough: u32, most: u32) -> Option<Plan> {
         (most >= enough).then_some(())?;
-        let (mut best, mut compared) = (None::<Plan>, 0);
+        let (mut best, budget) = (None::<Plan>, self.searched_jobs + COMPARED_JOBS);
         let score = |plan: &Plan| (Reverse(plan.pods), plan.cost);
         for index in self.hunting_grounds(right, enough) {
             let enough = best.as_ref().map_or(enough, |plan| plan.pods);
-            let plan = self.plan_on(index, right, enough, most, &mut compared);
+            let plan = self.plan_on(index, right, enough, most);
             best = best.into_iter().chain(plan).min_by_key(score);
-            if compared >= COMPARED_NODES && best.as_ref().is_some_and(|plan| plan.pods == most) {
+            if self.searched_jobs >= budget && best.as_ref().is_some_and(|plan| plan.pods == most) {
                 break;
             }
         }
@@ -114,26 +117,23 @@ impl<'a> Search<'a> {
         grounds.into_iter().map(|(.., index)| index).collect()
     }
 
-    fn plan_on(
-        &mut self,
-        index: usize,
-        right: Right<'a>,
-        enough: u32,
-        most: u32,
-        compared: &mut usize,
-    ) -> Option<Plan> {
+    fn plan_on(&mut self, index: usize, right: Right<'a>, enough: u32, most: u32) -> Option<Plan> {
         let (site, group) = (&self.scheduler.sites[index], self.group);
         let probe = self.scheduler.probe(group, index, Tier::Nodes)?;
         let most = site.quota(&probe.shape, group.owner.as_ref()).map_or(most, |(pods, _)| most.min(pods));
         (most >= enough && self.outlooks[index].by_preempting >= enough).then_some(())?;
-        let mut clearing = Clearing::new(&site.room, probe, right, group.owner.as_ref(), self.now);
-        let possible = clearing.survey(most);
-        self.searched_nodes = self.searched_nodes.saturating_add(clearing.surveyed());
+        let lasting = probe.count_lasting(enough);
+        if lasting < enough {
+            self.outlooks[index].by_preempting = lasting;
+            return None;
+        }
+        let mut clearing = Clearing::new(&site.room, probe, right, self.now);
+        let (possible, seen) = clearing.survey(most);
+        self.searched_jobs += seen.max(JOBS_PER_WORKER);
         if possible < most && right.is_reclaiming == group.is_reclaiming {
             self.outlooks[index].by_preempting = possible;
         }
         (possible >= enough).then_some(())?;
-        *compared += clearing.nodes().max(COMPARED_NODES / 32);
 
         // Jobs that must go for the limit's sake may well leave all the room that is needed.
         let for_limit = self.mates_to_displace(possible.min(most), &[])?;
@@ -162,25 +162,39 @@ impl<'a> Search<'a> {
             let cost = Cost::of_work(*priority, template, pods, now.duration_since(holding.since));
             Some(Mate { job, template, pods, cost, is_leaving: holding.tenure == Tenure::Leaving })
         });
-        let reserving = account.claims.range(..own).filter_map(move |(_, job)| {
-            let claim =
-                scheduler.claims.get(job).filter(|claim| !claim.is_preempting && claim.priority < group.priority)?;
-            Some(Mate { job, template: &claim.template, pods: claim.pods, cost: Cost::NONE, is_leaving: false })
+        let claims = account.claims.range(..own).map(|(_, claim)| claim);
+        let reserving = claims.filter(|(_, claim)| !claim.is_preempting && claim.priority < group.priority);
+        let reserving = reserving.map(|(job, Claim { template, pods, .. })| Mate {
+            job,
+            template,
+            pods: *pods,
+            cost: Cost::NONE,
+            is_leaving: false,
         });
-        reserving.chain(placed)
+        placed.chain(reserving)
     }
 
-    /// How many pods the limit allows if all those go.
-    fn allowance_without_mates(&self) -> u32 {
+    /// All who are leaving, and of the others enough to choose from, the cheapest first.
+    fn cheapest_mates(&self) -> Vec<Mate<'a>> {
+        let mut mates: Vec<_> = self.mates().collect();
+        mates.sort_by_key(|mate| (!mate.is_leaving, mate.cost));
+        let needed = self.allowance_without(mates.iter().copied()).1;
+        mates.truncate(needed.max(mates.partition_point(|mate| mate.is_leaving)) + COMPARED_MATES);
+        mates
+    }
+
+    /// How many of the wanted pods the limit allows if these go, and how many of them that takes.
+    fn allowance_without(&self, mut mates: impl Iterator<Item = Mate<'a>>) -> (u32, usize) {
         let (account, request) = (&self.scheduler.accounts[self.group.account], self.group.smallest.request());
-        let (mut freed, mut mates) = (crate::placement::Totals::default(), self.mates());
+        let (mut committed, mut taken) = (Totals::default(), 0);
+        for name in account.limit().into_iter().flat_map(|limit| limit.names()) {
+            committed.add_one(name, self.scheduler.committed(account, name, self.claim));
+        }
         loop {
-            let pods =
-                account.allows(request, |name| self.scheduler.committed(account, name, self.claim) - freed.get(name));
-            match mates.next().filter(|_| pods < self.wanted) {
-                Some(mate) => freed.add(mate.template.request(), mate.pods.into()),
-                None => return pods,
-            }
+            let pods = account.allows(request, |name| committed.get(name)).min(self.wanted);
+            let Some(mate) = (pods < self.wanted).then(|| mates.next()).flatten() else { return (pods, taken) };
+            committed.add(mate.template.request(), -i64::from(mate.pods));
+            taken += 1;
         }
     }
 
@@ -190,14 +204,17 @@ impl<'a> Search<'a> {
         let Some(limit) = account.limit().filter(|_| self.allowance(template) < pods) else { return Some(Vec::new()) };
         let names = || limit.names().filter(|name| template.request().get(name) > 0);
         let share = |mate: &Mate| names().map(|name| amount(mate.template, mate.pods, name)).collect::<Shortfall>();
-        let (gone, mut staying): (Vec<_>, Vec<_>) =
-            self.mates().partition(|mate| mate.is_leaving || gone.contains(&mate.job));
+        let (gone, staying): (Vec<&Mate>, Vec<_>) = self
+            .mates
+            .get_or_init(|| self.cheapest_mates())
+            .iter()
+            .partition(|mate| mate.is_leaving || gone.contains(&mate.job));
         let lack = |name: &Name| {
             let freed: i128 = gone.iter().map(|mate| amount(mate.template, mate.pods, name)).sum();
             let asked = self.scheduler.committed(account, name, self.claim) + amount(template, pods, name);
             asked - freed - i128::from(limit.get(name).unwrap_or(0))
         };
-        staying.sort_by_key(|mate| mate.cost);
-        fewest(names().map(lack).collect(), staying.iter().map(|mate| (*mate, share(mate))).collect(), |_, _| true)
+
+        fewest(names().map(lack).collect(), staying.iter().map(|mate| (**mate, share(mate))).collect(), |_, _| true)
     }
 }

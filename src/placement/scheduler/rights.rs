@@ -41,7 +41,7 @@ impl Scheduler {
 
     pub(super) fn committed(&self, account: &Account, resource: &Name, own: Option<&Claim>) -> i128 {
         let earlier = |own: &Claim| {
-            let claims = account.claims.range(..own.number).filter_map(|(_, job)| self.claims.get(job));
+            let claims = account.claims.range(..own.number).map(|(_, (_, claim))| claim);
             claims.map(|claim| amount(&claim.template, claim.pods, resource)).sum()
         };
         account.used.get(resource) + own.map_or_else(|| account.claimed.get(resource), earlier)

@@ -6,16 +6,13 @@ use fixedbitset::FixedBitSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::rights::{Right, Toll};
-use crate::{
-    observe::Uid,
-    placement::{
-        Template, Ticket,
-        site::{Probe, Promise, Resident, Role, Room, Seats, Shortfall, Slot, TenantId, fill},
-    },
+use crate::placement::{
+    Template, Ticket,
+    site::{Probe, Promise, Resident, Role, Room, Seats, Shortfall, Slot, TenantId, fill},
 };
 
-/// Nodes are surveyed from the cheapest Job's on, until there is enough room and this many to choose from.
-const SURVEYED_NODES: usize = 64;
+/// Nodes are surveyed from the most promising on, until there are this many more than needed to choose from.
+const SURVEYED_NODES: usize = 16;
 
 /// What displacing Jobs costs. Lower is better, field by field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,7 +90,7 @@ pub struct Clearing<'a> {
     candidates: FixedBitSet,
     /// The nodes on which that would help.
     nodes: Vec<Slot>,
-    surveyed: FixedBitSet,
+
     gone: FixedBitSet,
     chosen: Vec<TenantId>,
     toll: Toll<'a>,
@@ -105,51 +102,38 @@ pub struct Clearing<'a> {
 type Price = (u64, i32, [u64; 3]);
 
 impl<'a> Clearing<'a> {
-    pub fn new(room: &'a Room, probe: Probe<'a>, right: Right<'a>, own: Option<&Uid>, now: Timestamp) -> Self {
-        let others = room.tenants.iter().filter(|(_, tenant)| Some(&tenant.job) != own);
-        let covered = others.filter(|(_, tenant)| tenant.promise.as_ref().is_some_and(|other| right.covers(other)));
-        let (candidates, none) = (covered.map(|(id, _)| id).collect(), FixedBitSet::new);
-        let (pods, toll) = (probe.count(u32::MAX / 2), Toll::default());
-        Self {
-            room,
-            probe,
-            right,
-            now,
-            candidates,
-            nodes: vec![],
-            surveyed: none(),
-            gone: none(),
-            chosen: vec![],
-            toll,
-            pods,
-        }
+    pub fn new(room: &'a Room, probe: Probe<'a>, right: Right<'a>, now: Timestamp) -> Self {
+        let (pods, toll, none) = (probe.count(u32::MAX / 2), Toll::default(), FixedBitSet::new);
+        Self { room, probe, right, now, candidates: none(), nodes: vec![], gone: none(), chosen: vec![], toll, pods }
     }
 
-    /// How many pods fit without all candidates. The count may stop at `most`.
-    pub fn survey(&mut self, most: u32) -> u32 {
-        let mut cheapest: BinaryHeap<_> = self.candidates.ones().map(|id| Reverse((self.order(id), id))).collect();
-        let mut possible = self.pods;
-        while (possible < most || self.nodes.len() < SURVEYED_NODES)
-            && let Some(Reverse((_, id))) = cheapest.pop()
+    /// How many pods fit without all who may be displaced; the count may stop at `most`. Also how many Jobs it saw.
+    pub fn survey(&mut self, most: u32) -> (u32, usize) {
+        let (mut promising, mut seen) = (Vec::new(), 0);
+        for (id, other) in self.room.yielding().take_while(|(_, other)| self.right.reaches(Some(other.priority))) {
+            seen += 1;
+            let slots = self.room.tenants[id].slots().filter(|slot| self.probe.has_hope(*slot));
+            let in_the_way = slots.map(|slot| self.probe.pods_in_the_way(slot, &other.shape.pod.request)).min();
+            if let Some(pods) = in_the_way.filter(|_| self.right.covers(other)) {
+                self.candidates.grow_and_insert(id);
+                let order = self.order(id);
+                promising.push(Reverse((pods.saturating_mul(order.0.jobs.into()), order, id)));
+            }
+        }
+        let (mut promising, mut surveyed, mut possible) = (BinaryHeap::from(promising), FixedBitSet::new(), self.pods);
+        while (possible < most || self.nodes.len() < SURVEYED_NODES.saturating_add(most as usize))
+            && let Some(Reverse((.., id))) = promising.pop()
         {
             for slot in self.room.tenants[id].slots() {
-                if !self.surveyed.contains(slot) {
-                    self.surveyed.grow_and_insert(slot);
+                surveyed.grow(slot + 1);
+                if !surveyed.put(slot) {
                     let gain = self.capacity(slot, &self.candidates).saturating_sub(self.probe.capacity(slot));
                     self.nodes.extend((gain > 0).then_some(slot));
                     possible = possible.saturating_add(gain);
                 }
             }
         }
-        possible
-    }
-
-    pub fn surveyed(&self) -> u32 {
-        self.surveyed.count_ones(..) as u32
-    }
-
-    pub fn nodes(&self) -> usize {
-        self.nodes.len()
+        (possible, seen)
     }
 
     /// Chooses victims for up to so many pods, beside those who go `anyway`. Returns how many pods then fit.

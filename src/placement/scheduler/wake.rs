@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use super::{
     Scheduler,
+    account::AccountId,
     line::{Group, GroupId, HoldUp, Outlook, unset},
 };
 use crate::{
     observe::{Name, Uid},
     placement::{
-        Need, Totals,
-        site::{Probe, Resident, Slot, Tier},
+        Need, Site, Totals,
+        site::{Probe, Prospect, Resident, Slot, Tier, is_claim},
     },
 };
 
@@ -53,13 +54,7 @@ impl Scheduler {
             self.retry_jobs(unbound.map(|(job, _)| job.clone()).collect());
         }
         while let Some(id) = self.accounts.relieved.pop_first() {
-            let account = &self.accounts[id];
-            if account.limit().is_some() || account.guarantee().is_some() {
-                let groups = account.groups.iter().copied().filter(|id| self.heeds_account(&self.line.groups[*id]));
-                let (groups, narrowed): (Vec<_>, _) = (groups.collect(), account.narrowed.clone());
-                groups.into_iter().for_each(|id| self.line.retry(id, &mut self.accounts));
-                narrowed.iter().for_each(|job| self.refit_later(job));
-            }
+            self.settle_account(id);
         }
     }
 
@@ -70,9 +65,25 @@ impl Scheduler {
         self.accounts.set_fleet(fleet);
     }
 
-    fn heeds_account(&self, group: &Group) -> bool {
-        group.hold_up.is_some_and(|hold_up| hold_up != HoldUp::Room)
-            || (!group.is_reclaiming && self.is_entitled(group))
+    fn settle_account(&mut self, id: AccountId) {
+        let account = &self.accounts[id];
+        if account.limit().is_none() && account.guarantee().is_none() {
+            return;
+        }
+        let may_gain = |group: &Group| {
+            group.hold_up != Some(HoldUp::Victims)
+                && (group.lacks_allowance || (!group.is_reclaiming && self.is_entitled(group)))
+        };
+        let mut groups: Vec<_> = account.groups.iter().copied().filter(|id| may_gain(&self.line.groups[*id])).collect();
+        let mut committed = account.used.clone();
+        for (job, claim) in account.claims.values().filter(|_| account.limit().is_some()) {
+            if account.allows(claim.template.request(), |name| committed.get(name)) >= claim.pods {
+                groups.extend(self.line.group_of(job).filter(|id| self.line.groups[*id].lacks_allowance));
+            }
+            committed.add(claim.template.request(), claim.pods.into());
+        }
+        account.narrowed.clone().iter().for_each(|job| self.refit_later(job));
+        groups.into_iter().for_each(|id| self.line.retry(id, &mut self.accounts));
     }
 
     fn settle_site(&mut self, index: usize) {
@@ -87,23 +98,40 @@ impl Scheduler {
 
         let busy = (site.is_guarded(), site.room.leaving > 0);
         let has_news = std::mem::replace(&mut site.was_busy, busy) != busy || is_freed;
-        let jobs = |ids: &BTreeSet<_>| ids.iter().map(|id| site.room.tenants[*id].job.clone()).collect::<Vec<_>>();
-        let (guarded, unseated) = (jobs(&site.room.guarded), jobs(&site.room.unseated));
-        let narrowed: Vec<_> = site.narrowed.iter().filter(|_| has_news).cloned().collect();
-        unseated.iter().filter(|_| busy.0).chain(&narrowed).for_each(|job| self.refit_later(job));
-        if !is_freed {
-            return;
+        let unseated = site.room.unseated.iter().filter(|_| busy.0).map(|id| &site.room.tenants[*id].job);
+        let placed: Vec<_> = unseated.chain(site.narrowed.iter().filter(|_| has_news)).cloned().collect();
+        placed.iter().for_each(|job| self.refit_later(job));
+        if is_freed {
+            self.wake_groups(index, [&on_nodes, &in_pools], &relieved);
         }
-        self.retry_jobs(guarded);
-        for id in self.line.ids() {
-            let group = &self.line.groups[id];
-            if group.outlooks[index].is_open != Some(true) {
-                continue;
-            }
-            if relieved.contains(group.smallest.namespace()) {
+    }
+
+    /// Room was freed on these nodes of a worker, and in the quotas of these namespaces.
+    fn wake_groups(&mut self, index: usize, [on_nodes, in_pools]: [&BTreeSet<Slot>; 2], relieved: &BTreeSet<Name>) {
+        let Site { room, reservation, .. } = &self.sites[index];
+        let prospects: Vec<_> = on_nodes.iter().map(|slot| Prospect::new(room, *slot)).collect();
+        let is_relieved = |group: &Group| !relieved.is_empty() && relieved.contains(group.smallest.namespace());
+        let is_concerned = |group: &Group| {
+            let priority = if group.is_reclaiming { i64::MAX } else { group.priority.into() };
+            !in_pools.is_empty()
+                || is_relieved(group)
+                || prospects.iter().any(|each| each.may_fit(&group.sketch, priority))
+        };
+        // There may be many Jobs that have preempted, so each hears only of its own nodes.
+        let groups =
+            self.line.groups.iter().filter(|(_, group)| group.hold_up != Some(HoldUp::Victims) && is_concerned(group));
+        let groups = groups.filter(|(_, group)| group.outlooks[index].is_open == Some(true));
+        let groups: Vec<_> = groups.map(|(id, group)| (id, is_relieved(group))).collect();
+        let residents = on_nodes.iter().flat_map(|slot| room.grid(Tier::Nodes).residents(*slot));
+        let claimants =
+            residents.filter(|each| is_claim(each)).filter_map(|claim| Some(&room.tenants[claim.tenant?].job));
+        let claimants: Vec<_> = claimants.chain(reservation).filter_map(|job| self.line.group_of(job)).collect();
+        // A Job's own claim is in no prospect.
+        for (id, is_due) in groups.into_iter().chain(claimants.into_iter().map(|id| (id, true))) {
+            self.note_freed(id, index, on_nodes, in_pools);
+            if is_due {
                 self.line.retry(id, &mut self.accounts);
             }
-            self.note_freed(id, index, &on_nodes, &in_pools);
         }
     }
 

@@ -2,12 +2,13 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     hash::Hasher,
     sync::Arc,
 };
 
 use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
 use internment::ArcIntern;
 use slab::Slab;
 
@@ -37,6 +38,8 @@ pub struct Grid {
     columns: Vec<Column>,
     /// Orders equal nodes by something that does not depend on when we heard of them.
     pub ties: Vec<u32>,
+    /// Nodes with a claim on them.
+    pub claimed: FixedBitSet,
     /// Made on first use, and then kept current.
     filters: RefCell<HashMap<ArcIntern<NodeRules>, Arc<Filter>>>,
     /// Nodes that may have gained room.
@@ -160,6 +163,10 @@ impl Grid {
         let before = known.map_or(0, |position| residents.swap_remove(position).pods);
         if let Ok(pods @ 1..) = u32::try_from(i64::from(before) + pods) {
             residents.push(Resident { tenant, stay, pod: pod.clone(), pods });
+        }
+        if stay == Stay::Claimed {
+            self.claimed.grow(slot + 1);
+            self.claimed.set(slot, residents.iter().any(|each| each.stay == Stay::Claimed));
         }
     }
 

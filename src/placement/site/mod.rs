@@ -5,6 +5,7 @@ mod policy;
 mod probe;
 mod quota;
 mod room;
+mod sketch;
 mod tenant;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -15,9 +16,10 @@ use internment::ArcIntern;
 pub use self::{
     grid::{Resident, Slot, TenantId},
     policy::{Policies, Policy, PolicyKind, Priority},
-    probe::{Probe, Seats, Shortfall, fill, total},
+    probe::{Probe, Seats, Shortfall, fill, is_claim, total},
     quota::Counting,
     room::{Occupant, Room, Tier},
+    sketch::{Prospect, Sketch},
     tenant::{Promise, Role},
 };
 use super::{HOSTNAME, NodeFacts, Template, pod::Shape, resources::is_device};

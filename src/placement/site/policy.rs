@@ -1,7 +1,8 @@
 //! The objects by which a cluster's admission changes or refuses a pod.
 
-use std::{cell::RefCell, collections::HashMap};
+use std::cell::RefCell;
 
+use foldhash::HashMap;
 use internment::ArcIntern;
 use serde::Deserialize;
 

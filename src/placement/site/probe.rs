@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::grid::{Filter, Grid, MAX_AMOUNT, Resident, Slot, Stay, TenantId};
 use crate::placement::{
+    Resources,
     pod::{Obstacle, Shape},
     resources::is_device,
 };
@@ -27,6 +28,7 @@ pub struct Probe<'a> {
     filter: Arc<Filter>,
     /// The Job that asks. Its own claim is not in its way.
     claimant: Option<TenantId>,
+    is_picky: bool,
 }
 
 struct Ask<'a> {
@@ -51,7 +53,7 @@ impl<'a> Probe<'a> {
             Ask { amount: amount.min(MAX_AMOUNT), size, free, lasting }
         };
         let asks = shape.pod.request.iter().map(ask).collect();
-        Self { grid, asks, filter: grid.filter(&shape.rules), shape, claimant }
+        Self { grid, asks, filter: grid.filter(&shape.rules), is_picky: shape.pod.is_picky(), shape, claimant }
     }
 
     /// The nodes that the shape's rules admit.
@@ -59,17 +61,36 @@ impl<'a> Probe<'a> {
         self.filter.admitted.ones()
     }
 
+    /// The same, unless no node at all has one of the resources.
+    fn hopeful_slots(&self) -> impl Iterator<Item = Slot> {
+        self.slots().take(if self.asks.iter().any(|ask| ask.size.is_empty()) { 0 } else { usize::MAX })
+    }
+
+    /// Whether a pod might fit on a node without any of our Jobs.
+    pub fn has_hope(&self, slot: Slot) -> bool {
+        self.filter.admitted.contains(slot) && self.asks.iter().all(|ask| at(ask.lasting, slot) >= ask.amount)
+    }
+
+    /// About how many such pods have to leave a node for one more of ours to fit.
+    pub fn pods_in_the_way(&self, slot: Slot, other: &Resources) -> u64 {
+        let asks =
+            self.asks.iter().zip(self.shape.pod.request.iter()).filter(|(ask, _)| at(ask.free, slot) < ask.amount);
+        let each = asks
+            .map(|(ask, (name, _))| ask.amount.abs_diff(at(ask.free, slot)).div_ceil(other.get(name).max(1) as u64));
+        each.max().unwrap_or(1)
+    }
+
     /// How many more pods fit on a node.
     pub fn capacity(&self, slot: Slot) -> u32 {
-        if self.is_plain() && !self.has_resources(slot) { 0 } else { self.capacity_without(slot, None) }
+        if self.is_plain(slot) && !self.has_resources(slot) { 0 } else { self.capacity_without(slot, None) }
     }
 
     /// How many would fit once the residents that are `gone` have left.
     pub fn capacity_without(&self, slot: Slot, gone: Option<&dyn Fn(&Resident) -> bool>) -> u32 {
-        if !self.filter.admitted.contains(slot) || self.asks.iter().any(|ask| at(ask.lasting, slot) < ask.amount) {
+        if !self.has_hope(slot) {
             return 0;
         }
-        let pods = if gone.is_none() && self.is_plain() {
+        let pods = if gone.is_none() && self.is_plain(slot) {
             self.asks.iter().map(|ask| at(ask.free, slot) / ask.amount).min()
         } else {
             let lack = self.shortfall(slot, 0, gone.unwrap_or(&|_| false));
@@ -81,11 +102,14 @@ impl<'a> Probe<'a> {
 
     /// How many would fit without any of our Jobs.
     pub fn lasting_capacity(&self, slot: Slot) -> u32 {
-        if self.shape.pod.is_picky() {
+        if self.is_picky {
             return self.capacity_without(slot, Some(&|resident| resident.tenant.is_some()));
         }
+        if !self.has_hope(slot) {
+            return 0;
+        }
         let pods = self.asks.iter().map(|ask| at(ask.lasting, slot) / ask.amount).min();
-        pods.filter(|_| self.filter.admitted.contains(slot)).unwrap_or(0).clamp(0, u32::MAX.into()) as u32
+        pods.unwrap_or(0).clamp(0, u32::MAX.into()) as u32
     }
 
     /// What a node lacks for so many pods, once the residents that are `gone` have left.
@@ -116,7 +140,7 @@ impl<'a> Probe<'a> {
     }
 
     pub fn count_lasting(&self, enough: u32) -> u32 {
-        count(self.slots().map(|slot| self.lasting_capacity(slot)), enough)
+        count(self.hopeful_slots().map(|slot| self.lasting_capacity(slot)), enough)
     }
 
     /// The fewest free devices on any node that takes a pod; zero for a pod that asks for none.
@@ -152,12 +176,15 @@ impl<'a> Probe<'a> {
     /// Seats for all these pods on the nodes that are closest to having room, if our Jobs alone are in the way.
     pub fn earmark(&self, pods: u32) -> Option<Seats> {
         let option = |slot, nth: u32| {
-            let claims = || self.grid.residents(slot).iter().filter(|resident| is_claim(resident));
+            let residents = if self.grid.claimed.contains(slot) { self.grid.residents(slot) } else { &[] };
+            let claims = || residents.iter().filter(|resident| is_claim(resident));
             let own = claims().find(|claim| claim.tenant == self.claimant).map_or(0, |claim| claim.pods);
             // A later claim has made room beside ours. If ours grew there, each would keep the other from being met.
             let is_allowed = || nth <= own || claims().all(|claim| claim.tenant == self.claimant);
-            let (is_open, is_new) = (self.lasting_capacity(slot) >= nth && is_allowed(), own == 0);
-            is_open.then(|| Reverse((self.distance(slot, nth, is_new), is_new, self.grid.ties[slot], slot, nth)))
+            let could_fit =
+                if nth == 1 && !self.is_picky { self.has_hope(slot) } else { self.lasting_capacity(slot) >= nth };
+            let (is_open, is_new) = (could_fit && is_allowed(), own == 0);
+            is_open.then(|| Reverse((self.distance(slot, nth), is_new, self.grid.ties[slot], slot, nth)))
         };
         let mut closest: BinaryHeap<_> = self.slots().filter_map(|slot| option(slot, 1)).collect();
         let mut seats = Seats::new();
@@ -177,9 +204,9 @@ impl<'a> Probe<'a> {
             if let Some(ask) = self.asks.iter().position(|ask| at(ask.size, slot) < ask.amount) {
                 small[ask] = true;
             } else if let Some(ask) = self.asks.iter().position(|ask| at(ask.free, slot) < ask.amount) {
-                full[ask] = full[ask] || self.capacity_without(slot, Some(&is_claim)) == 0;
+                full[ask] |= !self.grid.claimed.contains(slot) || self.capacity_without(slot, Some(&is_claim)) == 0;
                 obstacles.extend((!full[ask]).then_some(Obstacle::Reserved));
-            } else if self.shape.pod.is_picky() {
+            } else if self.is_picky {
                 obstacles.extend(self.grid.residents(slot).iter().find_map(|other| self.shape.pod.clash(&other.pod)));
             }
         }
@@ -198,9 +225,9 @@ impl<'a> Probe<'a> {
     }
 
     /// How far a node is from having room for so many pods, in thousandths of a pod.
-    fn distance(&self, slot: Slot, pods: u32, is_unclaimed: bool) -> u64 {
+    fn distance(&self, slot: Slot, pods: u32) -> u64 {
         let share = |lack: f64, ask: &Ask| (1000.0 * lack / ask.amount as f64).ceil() as u64;
-        if is_unclaimed && !self.shape.pod.is_picky() {
+        if self.is_plain(slot) {
             let lack = |ask: &Ask| ask.amount as f64 * f64::from(pods) - at(ask.free, slot) as f64;
             return self.asks.iter().map(|ask| share(lack(ask), ask)).max().unwrap_or(0);
         }
@@ -210,13 +237,13 @@ impl<'a> Probe<'a> {
     }
 
     fn fitting(&self) -> impl Iterator<Item = Slot> {
-        let is_plain = self.is_plain();
-        self.slots().filter(move |&slot| if is_plain { self.has_resources(slot) } else { self.capacity(slot) > 0 })
+        self.hopeful_slots()
+            .filter(|&slot| if self.is_plain(slot) { self.has_resources(slot) } else { self.capacity(slot) > 0 })
     }
 
     /// The free amounts alone decide whether a pod fits.
-    fn is_plain(&self) -> bool {
-        self.claimant.is_none() && !self.shape.pod.is_picky()
+    fn is_plain(&self, slot: Slot) -> bool {
+        !self.is_picky && (self.claimant.is_none() || !self.grid.claimed.contains(slot))
     }
 
     fn has_resources(&self, slot: Slot) -> bool {
@@ -225,12 +252,12 @@ impl<'a> Probe<'a> {
 
     fn most_per_node(&self) -> u32 {
         let pod = &self.shape.pod;
-        if pod.is_picky() && pod.clash(pod).is_some() { 1 } else { u32::MAX }
+        if self.is_picky && pod.clash(pod).is_some() { 1 } else { u32::MAX }
     }
 
     fn clashes(&self, resident: &Resident) -> i128 {
         let pod = &self.shape.pod;
-        if pod.is_picky() && pod.clash(&resident.pod).is_some() { resident.pods.into() } else { 0 }
+        if self.is_picky && pod.clash(&resident.pod).is_some() { resident.pods.into() } else { 0 }
     }
 
     fn device(&self) -> Option<&Ask<'a>> {

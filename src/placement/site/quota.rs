@@ -1,8 +1,9 @@
 //! A worker's ResourceQuotas. Their use is counted from our own view of the pods, since a quota's
 //! status reaches us in no fixed order with those, and knows nothing of promises.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use serde::Deserialize;
 
 use crate::{

@@ -4,11 +4,9 @@
 //! will make: each has a seat on the node where we expect it to land, or on one that a pool can add.
 //! A claim is for a waiting Job, on nodes that are not free yet.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
+use foldhash::HashMap;
 use internment::ArcIntern;
 use slab::Slab;
 
@@ -51,8 +49,8 @@ pub struct Room {
     displaced: BTreeSet<TenantId>,
     /// Jobs with a claim, and those whose claim was met and whose pods are not all bound yet.
     pub guarded: BTreeSet<TenantId>,
-    /// The number of Jobs with each priority.
-    priorities: BTreeMap<i32, usize>,
+    /// The Jobs that can be displaced or are leaving, by priority.
+    yielding: BTreeSet<(i32, TenantId)>,
     pub leaving: usize,
     /// More may fit than before, even without any of our Jobs.
     pub has_grown: bool,
@@ -72,7 +70,12 @@ impl Room {
     }
 
     pub fn lowest_priority(&self) -> Option<i32> {
-        self.priorities.keys().next().copied()
+        self.yielding.first().map(|(priority, _)| *priority)
+    }
+
+    /// The Jobs that can be displaced or are leaving, the lowest priority first.
+    pub fn yielding(&self) -> impl Iterator<Item = (TenantId, &Promise)> {
+        self.yielding.iter().filter_map(|&(_, id)| Some((id, self.tenants[id].promise.as_ref()?)))
     }
 
     /// Returns what the node was before.
@@ -102,7 +105,7 @@ impl Room {
             self.unseat(Tier::Nodes, slot);
         }
         // The claim may no longer be one that can be met.
-        if self.nodes().residents(slot).iter().any(is_claim) {
+        if self.nodes().claimed.contains(slot) {
             self.nodes().freed.insert(slot);
         }
         id.into_iter().for_each(|id| self.house(id));
@@ -182,8 +185,13 @@ impl Room {
 
     /// Adds or removes all of a promise but its seats.
     fn count(&mut self, id: TenantId, promise: &Promise, sign: isize) {
-        let jobs = self.priorities.remove(&promise.priority).unwrap_or(0).saturating_add_signed(sign);
-        self.priorities.extend((jobs > 0).then_some((promise.priority, jobs)));
+        if promise.role != Role::Fixed {
+            _ = if sign > 0 {
+                self.yielding.insert((promise.priority, id))
+            } else {
+                self.yielding.remove(&(promise.priority, id))
+            };
+        }
         self.leaving = self.leaving.saturating_add_signed(sign * isize::from(promise.role == Role::Leaving));
         for &(slot, pods) in &promise.claim {
             self.nodes().add(slot, Some(id), Stay::Claimed, &promise.shape.pod, sign as i64 * i64::from(pods));
