@@ -42,7 +42,9 @@ pub fn decide(view: &View, place: &Place, mut draft: Draft) -> Decision {
         return Decision::default();
     }
     attempt.follow(&mut draft);
-    draft.record_width(view.memory.attempt.width);
+    // Without a width, a Job could grow past its Queue's limit.
+    let is_unbounded = place.width.is_none() && view.memory.terms.payer.queue().is_some();
+    draft.record_width(view.memory.attempt.width.or(is_unbounded.then_some(u32::MAX)));
     if draft.status.is_finished() {
         draft.record.place.iter_mut().for_each(|place| place.leaving = None);
         say_dispatched(&mut draft, worker.name(), None);
@@ -230,8 +232,9 @@ impl<'a> Attempt<'a> {
 
     fn update(&self, mirror: &Mirror, seconds_spent: u64, narrowed_to: Option<u32>, release: bool) -> Step {
         let (job, id) = (self.view.job, mirror.id.clone());
-        // `completions` can only change together with `parallelism`, which a later edit may have changed again.
-        let is_behind = job.spec.is_indexed() && !job.spec.is_elastic() && job.spec.completions != mirror.completions;
+        // `completions` can only change together with `parallelism`, which may be narrowed or edited again.
+        let are_equal = job.spec.is_elastic() && narrowed_to.is_none();
+        let is_behind = job.spec.is_indexed() && !are_equal && job.spec.completions != mirror.completions;
         self.step(match job.spec.completions.filter(|_| is_behind) {
             Some(size) => WorkerStep::Scale(id, size),
             None => WorkerStep::Update { mirror: id, job: job.clone(), seconds_spent, narrowed_to, release },

@@ -177,10 +177,11 @@ pub(super) fn ask_for_worker(view: &View, record: &Record, step: Option<Step>) -
     let job = view.job;
     let has_home = |home: &&_| view.fleet.find(home).is_some_and(|worker| !worker.spec().out_of_service);
     let home = record.home.as_ref().filter(has_home).filter(|_| job.has_local_data).cloned();
-    // If its record cannot be written, it would preempt again and again for nothing.
-    let may_preempt = view.memory.terms.may_preempt && !view.memory.is_refused;
+    // If it wants no pods, or its record cannot be written, it would preempt for nothing.
+    let pods = job.wanted_pods(&job.status);
+    let may_preempt = view.memory.terms.may_preempt && pods > 0 && !view.memory.is_refused;
     let terms = Terms { may_preempt, ..view.memory.terms.clone() };
-    let mut need = Need { home, ..Need::new(terms, job.wanted_pods(&job.status)) };
+    let mut need = Need { home, ..Need::new(terms, pods) };
     for setback in &record.setbacks {
         // The worker's own words name the Job, and would give each Job a group of its own.
         let bar = (setback.until > view.now).then(|| setback.parts().0.into());

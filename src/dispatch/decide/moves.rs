@@ -48,7 +48,7 @@ pub fn cause(attempt: &Attempt, draft: &Draft) -> Option<Cause> {
         None if attempt.is_mirror_missing() => missing_mirror(attempt),
         None if draft.status.outcome().is_some() => None,
         None if job.spec.suspend => Some(Cause::Suspend),
-        None if is_edited(attempt) || cannot_scale(attempt, draft) => Some(Cause::Edit),
+        None if is_edited(attempt) => Some(Cause::Edit),
         None if !is_running && life::is_past_deadline(attempt.view) => Some(Cause::Deadline),
         None => {
             obstacle_to_start(attempt).or_else(|| if is_anchored { None } else { better_elsewhere(attempt, draft) })
@@ -67,14 +67,6 @@ fn is_edited(attempt: &Attempt) -> bool {
     let job = attempt.view.job;
     let is_newer = attempt.mirror.map_or(job.generation > 1, |mirror| job.generation > mirror.generation);
     is_newer && job.template.digest() != attempt.place.shape
-}
-
-/// A mirror's `completions` can change only to equal its `parallelism`, and it may not run that many pods.
-fn cannot_scale(attempt: &Attempt, draft: &Draft) -> bool {
-    let spec = &attempt.view.job.spec;
-    let is_behind =
-        |mirror: &Mirror| draft.job.generation > mirror.generation && mirror.completions != spec.completions;
-    spec.is_indexed() && draft.narrowed_to().is_some() && attempt.mirror.is_some_and(is_behind)
 }
 
 fn obstacle_to_start(attempt: &Attempt) -> Option<Cause> {
@@ -107,8 +99,11 @@ pub fn next_timeout(attempt: &Attempt, draft: &Draft) -> Option<Timestamp> {
 /// When `startTimeout` runs out, if the Job wants pods and has none on a node; or not all, if it is a gang.
 fn start_deadline(attempt: &Attempt, draft: &Draft) -> Option<Timestamp> {
     let (view, memory, status) = (attempt.view, &attempt.view.memory.attempt, &draft.status);
-    let wanted = draft.narrowed_to().unwrap_or(view.job.wanted_pods(status));
-    let needed = if view.job.wishes.is_gang { wanted } else { wanted.min(1) };
+    let needed = match (view.job.wishes.is_gang, draft.narrowed_to(), view.job.wanted_pods(status)) {
+        // A gang that grew from nothing, and does not fit here, has to look elsewhere.
+        (true, Some(0) | None, wanted) | (true, Some(wanted), _) => wanted,
+        (false, narrowed, wanted) => narrowed.unwrap_or(wanted).min(1),
+    };
     if attempt.pods.bound.max(status.ready.unwrap_or(0)) >= needed {
         return None;
     }

@@ -56,6 +56,7 @@ impl Dispatcher {
                 ticket: Ticket { created: job.created, arrival: self.arrivals },
                 terms: self.queues.terms(job),
                 assigned: None,
+                has_new_terms: false,
                 counted: None,
                 is_refused: false,
                 attempt: AttemptMemory::new(now),

@@ -15,6 +15,8 @@ pub struct Memory {
     pub terms: Terms,
     /// The room that was chosen, until the record names it.
     pub assigned: Option<Box<Grant>>,
+    /// Its terms have changed since it was last decided. `assigned` counts only while its record is on the way.
+    pub has_new_terms: bool,
     /// What it adds to its Queue's figures.
     pub counted: Option<(Name, Tally)>,
     /// The hub refused a status for this version of the Job.

@@ -172,6 +172,12 @@ impl Dispatcher {
             self.follow_up(&task);
             return None;
         }
+        if let Task::Job(key) = &task
+            && let Some(memory) = self.memories.get_mut(key)
+            && std::mem::take(&mut memory.has_new_terms)
+        {
+            memory.assigned = None;
+        }
         let is_shut_out = self.agenda.is_shut_out(&task, now);
         let mut decision = if self.is_leading { self.decide(&task, now) } else { Decision::default() };
         let wants_worker = decision.need.is_some();

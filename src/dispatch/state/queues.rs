@@ -119,13 +119,13 @@ impl Dispatcher {
         }
     }
 
-    /// Returns whether they have changed. What was decided on the old ones is void, unless it is recorded.
+    /// Returns whether they have changed.
     pub(super) fn renew_terms(&mut self, key: &Key) -> bool {
         let (Some(job), Some(memory)) = (self.jobs.get(key), self.memories.get_mut(key)) else { return false };
         let terms = self.queues.terms(job);
         let is_new = memory.terms != terms;
         if is_new {
-            (memory.terms, memory.assigned) = (terms, None);
+            (memory.terms, memory.has_new_terms) = (terms, true);
             self.scheduler.stop_waiting(&job.id.uid);
         }
         self.update_holding(key);

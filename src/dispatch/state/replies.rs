@@ -34,9 +34,10 @@ impl Dispatcher {
             (Step::On(worker, step), Ok(reply)) => self.worker_replied(worker, step, reply, now),
             (_, Ok(reply)) => self.hub_replied(&order, reply, now),
             (Step::On(worker, WorkerStep::DeletePod(pod)), Err(Failure::Outdated)) => self.pod_is_gone(worker, pod),
-            (Step::WriteStatus { job, purpose: Purpose::Place(_), .. }, Err(failure))
-                if failure != Failure::Outdated =>
-            {
+            (
+                Step::WriteStatus { job, purpose: Purpose::Place(_), .. },
+                Err(Failure::Refused(_) | Failure::Deferred(_)),
+            ) => {
                 self.memories.entry(job.key.clone()).and_modify(|memory| memory.assigned = None);
             }
             (_, Err(_)) => {}

@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use internment::ArcIntern;
 use jiff::Timestamp;
 use slab::Slab;
+use smallvec::SmallVec;
 
 use super::{
     account::{AccountId, Accounts, Entry, Turn},
@@ -60,7 +61,7 @@ pub struct Group {
     /// By the worker's position.
     pub outlooks: Vec<Outlook>,
     /// Workers and their nodes on which room was freed that the bounds do not include yet.
-    pub leads: Vec<(usize, Slot)>,
+    pub leads: SmallVec<[(usize, Slot); 2]>,
     /// More than its leads has changed since it was tried.
     pub is_unsure: bool,
     /// Its bounds include the Jobs that its Queue's guarantee lets it displace.
@@ -141,7 +142,7 @@ impl Line {
                 smallest,
                 members: BTreeMap::new(),
                 outlooks: vec![Outlook::UNKNOWN; sites],
-                leads: Vec::new(),
+                leads: SmallVec::new(),
                 is_unsure: true,
                 is_reclaiming: false,
                 hold_up: None,
@@ -226,7 +227,7 @@ impl Line {
 
     pub fn forget_sites(&mut self, sites: usize, accounts: &mut Accounts) {
         for id in self.ids() {
-            (self.groups[id].outlooks, self.groups[id].leads) = (vec![Outlook::UNKNOWN; sites], Vec::new());
+            (self.groups[id].outlooks, self.groups[id].leads) = (vec![Outlook::UNKNOWN; sites], SmallVec::new());
             self.retry(id, accounts);
         }
         self.outdate_reasons();

@@ -11,7 +11,10 @@ use super::{
     line::{Group, Outlook},
     preempt::Mate,
 };
-use crate::placement::{Site, Size, Template, site::Tier};
+use crate::placement::{
+    Site, Size, Template,
+    site::{Tier, Tightness},
+};
 
 /// Of equally good workers, so many are compared for the node that fits a pod with devices most tightly.
 const COMPARED_WORKERS: usize = 4;
@@ -82,7 +85,7 @@ impl<'a> Search<'a> {
         let most = self.wanted.min(self.allowance(template));
         let mut candidates = if most >= enough { self.candidates(template, reach, enough) } else { return None };
         let mut to_compare = if template.request().device().is_some() { COMPARED_WORKERS } else { 1 };
-        let mut best: Option<((Reverse<u32>, Favour, i64), usize)> = None;
+        let mut best: Option<((Reverse<u32>, Favour, Tightness), usize)> = None;
         while to_compare > 0
             && let Some(Reverse((favour, _, index))) = candidates.pop()
         {
@@ -112,7 +115,7 @@ impl<'a> Search<'a> {
         sites.map(|(index, site)| Reverse((self.favour(site), thrift(site, device), index))).collect()
     }
 
-    /// How many pods a worker takes, if they are `enough`, and the free devices of the node that fits one best.
+    /// How many pods a worker takes, if they are `enough`, and how well its best node fits one.
     fn fit(
         &mut self,
         index: usize,
@@ -120,7 +123,7 @@ impl<'a> Search<'a> {
         reach: Tier,
         enough: u32,
         most: u32,
-    ) -> Option<(u32, i64)> {
+    ) -> Option<(u32, Tightness)> {
         let (site, outlook, owner) =
             (&self.scheduler.sites[index], &mut self.outlooks[index], self.group.owner.as_ref());
         (bound(outlook, reach) >= enough).then_some(())?;
@@ -155,13 +158,14 @@ fn bound(outlook: &Outlook, reach: Tier) -> u32 {
 }
 
 /// Orders equal workers so that large nodes stay free. Lower is better.
-type Thrift = ((bool, u32), i128);
+type Thrift = ((bool, i64), i128);
 
-/// Devices are packed, since they are scarce. Other pods go to small nodes, and are spread over their workers.
+/// Pods go to workers with small nodes. Among those, devices are packed, since they are scarce, and other pods
+/// are spread, since each worker starts only so many a second.
 fn thrift(site: &Site, device: Option<&str>) -> Thrift {
     let free = |resource| site.room.grid(Tier::Nodes).column(resource).map_or(0, |column| column.total_free);
     match device {
-        Some(device) => ((false, 0), free(device)),
+        Some(device) => ((true, site.most_devices), free(device)),
         None => (site.size_class, -free("pods")),
     }
 }

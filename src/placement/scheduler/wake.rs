@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use smallvec::SmallVec;
+
 use super::{
     Scheduler,
     account::AccountId,
@@ -145,11 +147,12 @@ impl Scheduler {
         let group = &self.line.groups[id];
         let fits_pool = |probe: Probe| in_pools.iter().any(|slot| probe.capacity(*slot) > 0);
         let has_pool = !in_pools.is_empty() && self.probe(group, index, Tier::Pools).is_some_and(fits_pool);
-        let leads = self.probe(group, index, Tier::Nodes).map(|probe| {
-            let leads = on_nodes.iter().filter(|slot| self.gains(group, index, &probe, **slot).1 > 0);
-            leads.map(|slot| (index, *slot)).take(MAX_LEADS + 1).collect::<Vec<_>>()
-        });
-        let (leads, group) = (leads.unwrap_or_default(), &mut self.line.groups[id]);
+        let probe = self.probe(group, index, Tier::Nodes);
+        let is_lead = |slot: &&Slot| probe.as_ref().is_some_and(|probe| self.gains(group, index, probe, **slot).1 > 0);
+        let leads: SmallVec<[_; 2]> =
+            on_nodes.iter().filter(is_lead).map(|slot| (index, *slot)).take(MAX_LEADS + 1).collect();
+        drop(probe);
+        let group = &mut self.line.groups[id];
         if has_pool || leads.len() > MAX_LEADS {
             group.outlooks[index] = Outlook::UNKNOWN;
             self.line.retry(id, &mut self.accounts);
@@ -178,7 +181,7 @@ impl Scheduler {
     fn gains(&self, group: &Group, index: usize, probe: &Probe, slot: Slot) -> (u32, u32) {
         let (room, right, free) =
             (&self.sites[index].room, self.right_of(group, group.is_reclaiming), probe.capacity(slot));
-        if !right.reaches(room.lowest_priority()) {
+        if !right.reaches(room.lowest_priority()) || !probe.has_hope(slot) {
             return (free, free);
         }
         let is_gone = |resident: &Resident| {

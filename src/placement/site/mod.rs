@@ -16,7 +16,7 @@ use internment::ArcIntern;
 pub use self::{
     grid::{Resident, Slot, TenantId},
     policy::{Policies, Policy, PolicyKind, Priority},
-    probe::{Probe, Seats, Shortfall, fill, is_claim, total},
+    probe::{Probe, Seats, Shortfall, Tightness, fill, is_claim, total},
     quota::Counting,
     room::{Occupant, Room, Tier},
     sketch::{Prospect, Sketch},
@@ -41,7 +41,9 @@ pub struct Site {
     /// Each with the number of nodes that it can still add.
     pools: Vec<(Pool, usize)>,
     /// How large its largest untainted node is: whether it has devices, and about how many CPUs.
-    pub(super) size_class: (bool, u32),
+    pub(super) size_class: (bool, i64),
+    /// The most devices on any of its nodes.
+    pub(super) most_devices: i64,
     have_nodes_changed: bool,
     /// The one Job that has reserved room here.
     pub(super) reservation: Option<Uid>,
@@ -155,10 +157,12 @@ impl Site {
             self.resize_pool(index, usize::try_from(pool.max_nodes).unwrap_or(0).saturating_sub(members));
         }
         let class = |node: &NodeFacts| {
-            let cpus = (node.allocatable.get("cpu") as f64 / 1000.0).log2().round() as u32;
+            let cpus = (node.allocatable.get("cpu") as f64 / 1000.0).log2().round().max(0.0) as i64;
             (node.allocatable.iter().any(|(name, _)| is_device(name)), cpus)
         };
         let untainted = self.room.grid(Tier::Nodes).nodes().filter(|node| node.taints.is_empty());
+        let devices = self.room.grid(Tier::Nodes).columns().iter().filter(|column| is_device(&column.name));
+        self.most_devices = devices.flat_map(|column| &column.size).max().copied().unwrap_or(0);
         self.size_class = untainted.map(class).max().unwrap_or_default();
         true
     }

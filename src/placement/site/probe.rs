@@ -8,7 +8,7 @@ use std::{
 
 use smallvec::SmallVec;
 
-use super::grid::{Filter, Grid, MAX_AMOUNT, Resident, Slot, Stay, TenantId};
+use super::grid::{Column, Filter, Grid, MAX_AMOUNT, Resident, Slot, Stay, TenantId};
 use crate::placement::{
     Resources,
     pod::{Obstacle, Shape},
@@ -18,13 +18,13 @@ use crate::placement::{
 /// Numbers of pods on nodes.
 pub type Seats = SmallVec<[(Slot, u32); 1]>;
 /// An amount for each resource that the shape asks for, and last a number of pods that clash with it.
-pub type Shortfall = SmallVec<[i128; 6]>;
+pub type Shortfall = SmallVec<[i128; 5]>;
 
 pub struct Probe<'a> {
     pub grid: &'a Grid,
     pub shape: Shape,
     /// In the order of the shape's request.
-    asks: SmallVec<[Ask<'a>; 6]>,
+    asks: SmallVec<[Ask<'a>; 4]>,
     filter: Arc<Filter>,
     /// The Job that asks. Its own claim is not in its way.
     claimant: Option<TenantId>,
@@ -33,9 +33,26 @@ pub struct Probe<'a> {
 
 struct Ask<'a> {
     amount: i64,
-    size: &'a [i64],
+    /// `None` if no node has any.
+    column: Option<&'a Column>,
     free: &'a [i64],
-    lasting: &'a [i64],
+}
+
+impl Ask<'_> {
+    fn size(&self, slot: Slot) -> i64 {
+        self.column.map_or(0, |column| at(&column.size, slot))
+    }
+
+    fn lasting(&self, slot: Slot) -> i64 {
+        self.column.map_or(0, |column| at(&column.lasting, slot))
+    }
+}
+
+/// Lower is better. A pod on a large node keeps it from large pods, however full it is already.
+pub type Tightness = (i64, i64);
+
+fn tightness(ask: &Ask, slot: Slot) -> Tightness {
+    (ask.size(slot), at(ask.free, slot))
 }
 
 fn at(amounts: &[i64], slot: Slot) -> i64 {
@@ -49,8 +66,8 @@ pub fn total(seats: &Seats) -> u32 {
 impl<'a> Probe<'a> {
     pub fn new(grid: &'a Grid, shape: Shape, claimant: Option<TenantId>) -> Self {
         let ask = |(name, amount): (&Arc<str>, i64)| {
-            let [size, free, lasting] = grid.column(name).map_or([&[][..]; 3], |c| [&c.size, &c.free, &c.lasting]);
-            Ask { amount: amount.min(MAX_AMOUNT), size, free, lasting }
+            let column = grid.column(name);
+            Ask { amount: amount.min(MAX_AMOUNT), column, free: column.map_or(&[], |column| &column.free) }
         };
         let asks = shape.pod.request.iter().map(ask).collect();
         Self { grid, asks, filter: grid.filter(&shape.rules), is_picky: shape.pod.is_picky(), shape, claimant }
@@ -63,12 +80,12 @@ impl<'a> Probe<'a> {
 
     /// The same, unless no node at all has one of the resources.
     fn hopeful_slots(&self) -> impl Iterator<Item = Slot> {
-        self.slots().take(if self.asks.iter().any(|ask| ask.size.is_empty()) { 0 } else { usize::MAX })
+        self.slots().take(if self.asks.iter().any(|ask| ask.column.is_none()) { 0 } else { usize::MAX })
     }
 
     /// Whether a pod might fit on a node without any of our Jobs.
     pub fn has_hope(&self, slot: Slot) -> bool {
-        self.filter.admitted.contains(slot) && self.asks.iter().all(|ask| at(ask.lasting, slot) >= ask.amount)
+        self.filter.admitted.contains(slot) && self.asks.iter().all(|ask| ask.lasting(slot) >= ask.amount)
     }
 
     /// About how many such pods have to leave a node for one more of ours to fit.
@@ -108,7 +125,7 @@ impl<'a> Probe<'a> {
         if !self.has_hope(slot) {
             return 0;
         }
-        let pods = self.asks.iter().map(|ask| at(ask.lasting, slot) / ask.amount).min();
+        let pods = self.asks.iter().map(|ask| ask.lasting(slot) / ask.amount).min();
         pods.unwrap_or(0).clamp(0, u32::MAX.into()) as u32
     }
 
@@ -143,15 +160,15 @@ impl<'a> Probe<'a> {
         count(self.hopeful_slots().map(|slot| self.lasting_capacity(slot)), enough)
     }
 
-    /// The fewest free devices on any node that takes a pod; zero for a pod that asks for none.
-    pub fn tightest(&self) -> i64 {
-        self.device().and_then(|device| self.fitting().map(|slot| at(device.free, slot)).min()).unwrap_or(0)
+    /// How well the best node fits a pod with devices; the same for all workers if it asks for none.
+    pub fn tightest(&self) -> Tightness {
+        self.device().and_then(|device| self.fitting().map(|slot| tightness(device, slot)).min()).unwrap_or_default()
     }
 
     /// Seats for up to so many pods, on the fullest nodes that take them.
     pub fn pack(&self, pods: u32) -> Seats {
         let first = self.device().or(self.asks.first());
-        let fullness = |slot| (first.map(|ask| at(ask.free, slot)), self.grid.ties[slot], slot);
+        let fullness = |slot| (first.map(|ask| tightness(ask, slot)), self.grid.ties[slot], slot);
         let mut fullest: BinaryHeap<_> = self.fitting().map(|slot| Reverse(fullness(slot))).collect();
         fill(std::iter::from_fn(|| fullest.pop()).map(|Reverse((.., slot))| (slot, self.capacity(slot))), pods)
     }
@@ -186,7 +203,7 @@ impl<'a> Probe<'a> {
             let (is_open, is_new) = (could_fit && is_allowed(), own == 0);
             is_open.then(|| Reverse((self.distance(slot, nth), is_new, self.grid.ties[slot], slot, nth)))
         };
-        let mut closest: BinaryHeap<_> = self.slots().filter_map(|slot| option(slot, 1)).collect();
+        let mut closest: BinaryHeap<_> = self.hopeful_slots().filter_map(|slot| option(slot, 1)).collect();
         let mut seats = Seats::new();
         for _ in 0..pods {
             let Reverse((.., slot, nth)) = closest.pop()?;
@@ -201,7 +218,7 @@ impl<'a> Probe<'a> {
         let mut obstacles: BTreeSet<_> = self.filter.obstacles.keys().cloned().collect();
         let (mut small, mut full) = (vec![false; self.asks.len()], vec![false; self.asks.len()]);
         for slot in self.slots() {
-            if let Some(ask) = self.asks.iter().position(|ask| at(ask.size, slot) < ask.amount) {
+            if let Some(ask) = self.asks.iter().position(|ask| ask.size(slot) < ask.amount) {
                 small[ask] = true;
             } else if let Some(ask) = self.asks.iter().position(|ask| at(ask.free, slot) < ask.amount) {
                 full[ask] |= !self.grid.claimed.contains(slot) || self.capacity_without(slot, Some(&is_claim)) == 0;
@@ -226,7 +243,7 @@ impl<'a> Probe<'a> {
 
     /// How far a node is from having room for so many pods, in thousandths of a pod.
     fn distance(&self, slot: Slot, pods: u32) -> u64 {
-        let share = |lack: f64, ask: &Ask| (1000.0 * lack / ask.amount as f64).ceil() as u64;
+        let share = |lack: f64, ask: &Ask| if lack > 0.0 { 1 + (1000.0 * lack / ask.amount as f64) as u64 } else { 0 };
         if self.is_plain(slot) {
             let lack = |ask: &Ask| ask.amount as f64 * f64::from(pods) - at(ask.free, slot) as f64;
             return self.asks.iter().map(|ask| share(lack(ask), ask)).max().unwrap_or(0);
