@@ -1,14 +1,11 @@
 //! Times the scheduler on a large fleet: filling it from a long line, and then each event while it is full.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use jobferry::{
     api::names,
-    placement::{Node, NodeFacts, Payer, Verdict},
+    placement::{Payer, Verdict},
 };
 use serde_json::{Value, json};
 
@@ -109,20 +106,11 @@ fn churn(world: &mut World, shapes: &[Spec], random: &mut Rng) {
         world.submit(shapes[random.usize(..shapes.len())].clone());
         if round % 20 == 0 {
             let next = (random.usize(..world.clusters.len()), random.usize(..NODES_PER_WORKER));
-            cordoned.replace(next).into_iter().for_each(|node| set_cordon(world, node, false));
-            set_cordon(world, next, true);
+            cordoned.replace(next).into_iter().for_each(|node| world.set_cordon(node, false));
+            world.set_cordon(next, true);
         }
         world.run_for(ROUND);
     }
-}
-
-fn set_cordon(world: &mut World, (cluster, node): (usize, usize), is_cordoned: bool) {
-    let (worker, Node { facts, .. }) =
-        (world.clusters[cluster].name.clone(), &world.clusters[cluster].machines[node].node);
-    let facts = Arc::new(NodeFacts { is_cordoned, ..(**facts).clone() });
-    world.happen("node changes", |scheduler| {
-        scheduler.site_mut(&worker).expect("a site").set_node(&facts.name.clone(), Some(facts));
-    });
 }
 
 fn print_timings(world: &mut World) {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jobferry::{
     api::names,
-    observe::Labels,
-    placement::{Payer, Verdict},
+    observe::{Change, Labels, Version},
+    placement::{Payer, Policy, PolicyKind, Verdict},
 };
 use serde_json::{Value, json};
 
@@ -36,7 +36,20 @@ fn limited(gpus: u32) -> Payer {
     queue("limited", json!({"limit": {GPU: gpus}}))
 }
 
+fn pool(nodes: u32) -> Value {
+    let allocatable = json!({GPU: 4, "cpu": 32, "memory": "256Gi"});
+    json!([{"name": "gpu", "allocatable": allocatable, "labels": {"pool": "gpu"}, "maxNodes": nodes}])
+}
+
 impl World {
+    /// Gives worker `a` this one object of its kind, or none.
+    fn set_policy(&mut self, kind: PolicyKind, spec: Option<Value>) {
+        let object = spec.map(|spec| json!({"metadata": {"namespace": "team", "name": "only"}, "spec": spec}));
+        let policies = object.iter().map(|object| Policy::decode(kind, &object.to_string()).unwrap()).collect();
+        self.happen("edit", |scheduler| {
+            scheduler.apply_policies(&"a".into(), kind, Change::Listed(policies, Version(1)))
+        });
+    }
     fn worker(&self, job: JobId) -> &str {
         self.jobs[job].place.as_ref().map_or("", |place| &place.grant.worker)
     }
@@ -251,8 +264,7 @@ fn a_job_shrinks_before_it_preempts() {
 #[test]
 fn pools_come_after_existing_room_and_before_preemption() {
     let mut world = fleet(&[&[], &[4]]);
-    let pool = json!({"name": "gpu", "allocatable": {GPU: 4, "cpu": 32, "memory": "256Gi"}, "labels": {"pool": "gpu"}, "maxNodes": 2});
-    world.configure("a", json!({}), 10, json!([pool]));
+    world.configure("a", json!({}), 10, pool(2));
     let jobs = world.submit_all([0, 1, 1, 0].map(|priority| Spec::gpus(4).priority(priority)));
     assert_eq!((jobs.map(|job| world.worker(job)), world.victims()), (["b", "a", "a", ""], vec![]));
 }
@@ -269,4 +281,63 @@ fn host_ports_and_anti_affinity_allow_one_pod_on_a_node() {
         assert_eq!(jobs.map(|job| world.worker(job)), ["a", ""]);
         assert!(world.reason(jobs[1]).contains(reason));
     }
+}
+
+#[test]
+fn a_gang_reserves_a_pool_and_a_higher_priority_still_gets_it() {
+    let mut world = fleet(&[&[]]);
+    world.configure("a", json!({}), 0, pool(2));
+    let jobs = world.submit_all([Spec::gpus(4), Spec::gang(2, 4), Spec::gpus(4)]);
+    assert_eq!(jobs.map(|job| world.worker(job)), ["a", "", ""]);
+    let urgent = world.submit(Spec::gpus(4).priority(1));
+    assert_eq!(world.worker(urgent), "a");
+}
+
+#[test]
+fn a_job_preempts_for_its_limit_and_then_uses_a_pool() {
+    let (mut world, payer) = (fleet(&[&[2]]), limited(4));
+    world.configure("a", json!({}), 0, pool(1));
+    let [small, large] = world.submit_all([Spec::gpus(2), Spec::gpus(4).priority(1)].map(|spec| spec.paid_by(&payer)));
+    world.run_for(GRACE);
+    assert_eq!((world.victims(), world.worker(large)), (vec![small], "a"));
+}
+
+#[test]
+fn room_that_is_coming_free_spares_a_victim() {
+    let mut world = fleet(&[&[8, 8]]);
+    let [_, deleted] = world.submit_all([Spec::gpus(8), Spec::gpus(8).priority(5)]);
+    world.happen("deletion", |scheduler| scheduler.forget(&uid(deleted)));
+    let again = world.submit(Spec::gpus(8).priority(5));
+    assert!(world.reason(again).contains("once the Jobs in its way have stopped") && world.victims().is_empty());
+}
+
+#[test]
+fn a_borrower_does_not_displace_a_job_that_would_come_straight_back() {
+    let mut world = fleet(&[&[8]]);
+    world.submit_all([Spec::gpus(1).times(8).paid_by(&guaranteed("owner", 6)), Spec::gpus(4).priority(9)]);
+    assert!(world.victims().is_empty());
+}
+
+#[test]
+fn a_quota_narrows_a_job_until_it_is_lifted_and_a_low_default_limit_bars_one() {
+    let mut world = fleet(&[&[8]]);
+    world.set_policy(PolicyKind::ResourceQuota, Some(json!({"hard": {"requests.nvidia.com/gpu": "2"}})));
+    let job = world.submit(Spec::gpus(1).times(6));
+    assert_eq!(world.running(job), 2);
+    world.set_policy(PolicyKind::ResourceQuota, None);
+    assert_eq!(world.running(job), 6);
+
+    world.set_policy(PolicyKind::LimitRange, Some(json!({"limits": [{"type": "Container", "default": {"cpu": "1"}}]})));
+    let job = world.submit(Spec::new(json!({"containers": [{"resources": {"requests": {"cpu": "2"}}}]}), json!({})));
+    assert!(world.reason(job).contains("a: its LimitRange sets a cpu limit below what a container requests"));
+}
+
+#[test]
+fn a_reservation_leaves_a_quota_to_a_higher_priority() {
+    let mut world = fleet(&[&[8]]);
+    world.set_policy(PolicyKind::ResourceQuota, Some(json!({"hard": {"requests.nvidia.com/gpu": "4"}})));
+    let mut polite = Spec::gpus(1).priority(1);
+    polite.terms.may_preempt = false;
+    let jobs = world.submit_all([Spec::gpus(1), Spec::gpus(4), Spec::gpus(1), polite]);
+    assert_eq!(jobs.map(|job| world.running(job)), [1, 0, 0, 1]);
 }

@@ -56,7 +56,11 @@ impl Cluster {
     /// The node for one more pod.
     pub fn choose(&self, request: &Resources, preferred: &[String], habit: Habit) -> Option<usize> {
         let asked = RESOURCES.map(|resource| request.get(resource));
-        let fitting = self.machines.iter().enumerate().filter(|(_, each)| (0..3).all(|i| each.free[i] >= asked[i]));
+        let fitting = self
+            .machines
+            .iter()
+            .enumerate()
+            .filter(|(_, each)| !each.node.facts.is_cordoned && (0..3).all(|i| each.free[i] >= asked[i]));
         let score = |Machine { node, size, free }: &Machine| {
             let left = |i: usize| 1000 * (free[i] - asked[i]) / size[i];
             let is_preferred = preferred.iter().any(|name| **name == *node.facts.name);

@@ -68,7 +68,9 @@ impl Case {
     fn load(&mut self, jobs: usize, mut check: impl FnMut(&mut Self)) {
         for _ in 0..jobs {
             let spec = self.any_job().lasting(self.random.u64(20..400));
-            self.world.submit(spec);
+            let job = self.world.submit(spec);
+            check(self);
+            self.disturb(job);
             check(self);
             let end = self.world.now + Duration::from_secs(self.random.u64(..40));
             while self.world.next_timer().is_some_and(|due| due <= end) {
@@ -76,6 +78,25 @@ impl Case {
                 check(self);
             }
             self.world.now = end;
+        }
+        self.nodes().into_iter().for_each(|node| self.world.set_cordon(node, false));
+    }
+
+    fn nodes(&self) -> Vec<(usize, usize)> {
+        let clusters = self.world.clusters.iter().enumerate();
+        clusters.flat_map(|(at, cluster)| (0..cluster.machines.len()).map(move |node| (at, node))).collect()
+    }
+
+    /// Sometimes cordons or opens a node, or deletes a waiting Job with whatever it has claimed.
+    fn disturb(&mut self, newest: JobId) {
+        let (node, job) = (self.random.choice(self.nodes()).unwrap(), self.random.usize(..=newest));
+        match self.random.u32(..8) {
+            0..2 => self.world.set_cordon(node, self.random.u32(..3) == 0),
+            2 if self.world.jobs[job].place.is_none() => {
+                self.world.jobs[job].left = 0;
+                self.world.happen("deletion", |scheduler| scheduler.forget(&uid(job)));
+            }
+            _ => {}
         }
     }
 

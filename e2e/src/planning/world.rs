@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     iter::repeat_n,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -157,6 +158,17 @@ impl World {
         self.heed();
     }
 
+    pub fn set_cordon(&mut self, (cluster, node): (usize, usize), is_cordoned: bool) {
+        let Cluster { name: worker, machines, .. } = &mut self.clusters[cluster];
+        Arc::make_mut(&mut machines[node].node.facts).is_cordoned = is_cordoned;
+        let (worker, facts) = (worker.clone(), machines[node].node.facts.clone());
+        self.happen("node changes", |scheduler| {
+            scheduler.site_mut(&worker).expect("a site").set_node(&facts.name.clone(), Some(facts))
+        });
+        self.start_pending(cluster);
+        self.heed();
+    }
+
     pub fn running(&self, job: JobId) -> usize {
         self.jobs[job].place.as_ref().map_or(0, |place| place.pods.len())
     }
@@ -291,6 +303,10 @@ impl World {
         nodes.into_iter().for_each(|node| self.tell_of_pod(job, self.occupant(job, node), true));
     }
 
+    fn start_pending(&mut self, cluster: usize) {
+        self.clusters[cluster].pending.clone().into_iter().for_each(|job| self.start_pods(job));
+    }
+
     fn end_pod(&mut self, job: JobId, number: usize) {
         let place = self.jobs[job].place.as_ref().filter(|place| place.tenure != Tenure::Leaving);
         let Some(position) = place.and_then(|place| place.pods.iter().position(|pod| pod.1 == number)) else { return };
@@ -303,7 +319,7 @@ impl World {
             self.report(job, "Job update");
         }
         self.start_pods(job);
-        self.clusters[cluster].pending.clone().into_iter().for_each(|job| self.start_pods(job));
+        self.start_pending(cluster);
     }
 
     /// A preempted Job's pods have stopped. Their work is lost.
@@ -313,7 +329,7 @@ impl World {
         self.clusters[cluster].pending.remove(&job);
         self.jobs[job].place = None;
         let (ticket, need) = (self.jobs[job].ticket, self.jobs[job].need());
-        self.clusters[cluster].pending.clone().into_iter().for_each(|job| self.start_pods(job));
+        self.start_pending(cluster);
         self.event("Job ends", |scheduler| scheduler.wait(&uid(job), ticket, need));
     }
 

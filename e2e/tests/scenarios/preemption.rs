@@ -58,7 +58,7 @@ fn freed_room_goes_to_the_job_that_asked_even_across_a_restart() {
     let spared = stage.start_on_east("spared", merged(asking(4), json!({})));
     let victim = stage.start_on_east("victim", merged(asking(2), pod_annotation(SLOW_EXIT)));
     let job = stage.submit("job", urgent(asking(4)));
-    job.await_state("The Job has room on worker east once the Jobs that it preempted have stopped.");
+    job.await_state("The Job has room on worker east once the Jobs in its way have stopped.");
     victim.await_state("Moving");
     let small = stage.submit("small", asking(1));
     small.await_state("Waiting");

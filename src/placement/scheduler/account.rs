@@ -65,8 +65,9 @@ pub struct Account {
     pub coming: Totals,
     /// Its claimants, the earliest first.
     pub claims: BTreeMap<u64, (Uid, Claim)>,
-    /// Its placed Jobs by priority, if it has a limit.
-    pub placed: BTreeSet<(i32, Uid)>,
+    /// If it has a limit, its Jobs that can move: the lowest priority first, and then the youngest.
+    pub movable: BTreeSet<(Reverse<Turn>, Uid)>,
+    /// Its placed Jobs that may run more pods once it uses less.
     pub narrowed: BTreeSet<Uid>,
     pub groups: BTreeSet<GroupId>,
     share: f64,
@@ -134,7 +135,7 @@ impl Accounts {
             claimed: Totals::default(),
             coming: Totals::default(),
             claims: BTreeMap::new(),
-            placed: BTreeSet::new(),
+            movable: BTreeSet::new(),
             narrowed: BTreeSet::new(),
             groups: BTreeSet::new(),
             share: 0.0,

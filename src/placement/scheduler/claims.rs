@@ -8,13 +8,13 @@ use internment::ArcIntern;
 use super::{
     Scheduler,
     account::{AccountId, Rank},
-    line::{Group, GroupId, HoldUp},
+    line::{Group, GroupId, HoldUp, unset},
 };
 use crate::{
     observe::{Name, Uid},
     placement::{
         Template,
-        site::{Promise, Role, Seats, Tier},
+        site::{Promise, Role, Seats, Tier, total},
     },
 };
 
@@ -39,14 +39,14 @@ impl Scheduler {
     pub(super) fn claim(
         &mut self,
         id: GroupId,
-        room: Option<(usize, Seats)>,
+        room: Option<(usize, [Seats; 2])>,
         pods: u32,
         is_preempting: bool,
     ) -> GroupId {
         let is_new = self.line.groups[id].owner.is_none();
         let id = self.line.single_out(id, &mut self.accounts);
         if is_new {
-            self.sites.iter_mut().for_each(|site| super::line::unset(&mut site.hopeless, id));
+            self.sites.iter_mut().for_each(|site| unset(&mut site.hopeless, id));
         }
         let group = &self.line.groups[id];
         let ((ticket, job), template) = (group.first(), group.smallest.clone());
@@ -68,7 +68,18 @@ impl Scheduler {
         let site = &self.sites[index];
         let shape = site.policies.admit(&template).unwrap_or_else(|_| template.shape.clone());
         let (role, charge) = (if is_preempting { Role::Fixed } else { Role::Reserving }, (template, pods));
-        let promise = Promise { shape, pods: 0, claim, role, priority, ticket, since: ticket.created, account, charge };
+        let promise = Promise {
+            shape,
+            pods: 0,
+            claim,
+            role,
+            priority,
+            ticket,
+            since: ticket.created,
+            account,
+            least: charge.clone(),
+            charge,
+        };
         if site.room.tenant(&job).and_then(|tenant| tenant.promise.as_ref()) != Some(&promise) {
             self.unsettle(index).room.promise(&job, Some(promise));
         }
@@ -198,20 +209,36 @@ impl Scheduler {
         self.claims.get(group.owner.as_ref()?)
     }
 
-    fn earmark(&mut self, id: GroupId, index: usize) -> Option<Seats> {
-        self.has_hope(id, index).then_some(())?;
-        let (group, site) = (&self.line.groups[id], &self.sites[index]);
-        let probe = site.probe(Tier::Nodes, site.policies.admit(&group.smallest).ok()?, group.owner.as_ref());
-        probe.earmark(group.need.least_pods())
+    /// Nodes that a pool can add come first, since nobody has to leave them.
+    fn earmark(&mut self, id: GroupId, site: usize) -> Option<[Seats; 2]> {
+        self.has_hope(id, site).then_some(())?;
+        let (group, pods) = (&self.line.groups[id], self.line.groups[id].need.least_pods());
+        let in_pools = self.probe(group, site, Tier::Pools)?.earmark(pods);
+        let on_nodes = self.probe(group, site, Tier::Nodes)?.earmark(pods - total(&in_pools));
+        (total(&on_nodes) + total(&in_pools) == pods).then_some([on_nodes, in_pools])
+    }
+
+    /// Ends the reservations in pools that the group outranks and could use. Those on nodes are found as victims.
+    pub(super) fn open_pools(&mut self, id: GroupId) {
+        for index in (0..self.sites.len()).filter(|index| self.sites[*index].has_pools()).collect::<Vec<_>>() {
+            let (site, priority) = (&self.sites[index], self.line.groups[id].priority);
+            let is_in_the_way = |job: &Uid| {
+                let promise = site.room.tenant(job).and_then(|tenant| tenant.promise.as_ref());
+                promise.is_some_and(|other| other.priority < priority && !other.claim[Tier::Pools as usize].is_empty())
+            };
+            if let Some(job) = site.reservation.clone().filter(is_in_the_way)
+                && self.has_hope(id, index)
+            {
+                self.cancel_claim(&job);
+            }
+        }
     }
 
     /// Whether the group would start somewhere, were it not for our other Jobs.
     fn could_run(&mut self, id: GroupId) -> bool {
         let group = &self.line.groups[id];
-        let least = group.need.least_pods();
-        let could_grow = |index: usize| self.sites[index].has_pools() && group.outlooks[index].in_pools >= least;
-        self.accounts[group.account].allows(group.smallest.request(), |_| 0) >= least
-            && ((0..self.sites.len()).any(could_grow) || (0..self.sites.len()).any(|site| self.has_hope(id, site)))
+        self.accounts[group.account].allows(group.smallest.request(), |_| 0) >= group.need.least_pods()
+            && (0..self.sites.len()).any(|site| self.has_hope(id, site))
     }
 
     fn has_hope(&mut self, id: GroupId, index: usize) -> bool {
@@ -219,7 +246,7 @@ impl Scheduler {
         let has_hope = !site.hopeless.contains(id)
             && group.outlooks[index].is_open == Some(true)
             && group.need.strikes(&site.name) < MAX_STRIKES
-            && site.policies.admit(&group.smallest).is_ok_and(|shape| site.could_fit(shape, group.need.least_pods()));
+            && site.policies.admit(&group.smallest).is_ok_and(|shape| site.could_fit(&shape, group.need.least_pods()));
         if !has_hope {
             site.hopeless.grow_and_insert(id);
         }

@@ -135,7 +135,7 @@ impl Scheduler {
         let claim = self.claim_of(group)?;
         let worker = claim.worker.as_ref()?;
         Some(match claim.is_preempting {
-            true => format!("The Job has room on worker {worker} once the Jobs that it preempted have stopped."),
+            true => format!("The Job has room on worker {worker} once the Jobs in its way have stopped."),
             false => format!("The Job fits nowhere yet. Room on worker {worker} is reserved for it as it comes free."),
         })
     }
@@ -181,7 +181,8 @@ impl Scheduler {
 }
 
 fn quota_of(site: &Site, group: &Group) -> Option<String> {
-    let (pods, bound) = site.quota(&site.policies.admit(&group.smallest).ok()?, group.owner.as_ref())?;
+    let (pods, bound) =
+        site.quota(&site.policies.admit(&group.smallest).ok()?, group.owner.as_ref(), group.priority)?;
     (pods < group.need.least_pods()).then_some(bound)
 }
 

@@ -13,7 +13,7 @@ use crate::{
     observe::Uid,
     placement::{
         Site, Template, Terms, Ticket,
-        site::{Promise, Role, Seats, Tier},
+        site::{Promise, Role, Tier, include},
     },
 };
 
@@ -67,7 +67,7 @@ impl Holding {
 
 impl Held {
     fn promise(&self, site: &Site) -> Promise {
-        let holding = &self.holding;
+        let (holding, Terms { template, wishes, .. }) = (&self.holding, &self.holding.terms);
         let (role, pods) = match holding.tenure {
             Tenure::Movable => (Role::Movable, holding.running()),
             Tenure::Fixed => (Role::Fixed, holding.running()),
@@ -76,13 +76,14 @@ impl Held {
         Promise {
             shape: site.policies.admit(&self.template).unwrap_or_else(|_| self.template.shape.clone()),
             pods,
-            claim: Seats::new(),
+            claim: <_>::default(),
             role,
             priority: holding.terms.priority,
             ticket: holding.ticket,
             since: holding.since,
             account: self.account,
             charge: (self.template.clone(), holding.charged()),
+            least: (Template::resized(template, &wishes.least), if wishes.is_gang { holding.wanted } else { 1 }),
         }
     }
 }
@@ -147,9 +148,8 @@ impl Scheduler {
         if holding.tenure == Tenure::Leaving {
             account.leaving.add(held.template.request(), pods);
         }
-        if account.limit().is_some() {
-            let entry = (holding.terms.priority, job.clone());
-            _ = if sign > 0 { account.placed.insert(entry) } else { account.placed.remove(&entry) };
+        if account.limit().is_some() && holding.tenure == Tenure::Movable {
+            include(&mut account.movable, (Reverse(holding.turn()), job.clone()), sign > 0);
         }
         self.accounts.recount(held.account);
         if sign < 0 {
@@ -191,8 +191,12 @@ impl Scheduler {
     pub(super) fn refit(&mut self, job: &Uid) {
         let Some(held) = self.holdings.get(job).filter(|held| held.holding.tenure != Tenure::Leaving) else { return };
         let Ok(site) = self.position(&held.holding.grant.worker) else { return };
-        let (mut holding, width) = (held.holding.clone(), self.due_width(job, held, &self.sites[site]));
-        if width > holding.running() && self.yield_to_earlier(self.rank_of_placed(held), held.account, site) {
+        let (mut holding, account, rank) = (held.holding.clone(), held.account, self.rank_of_placed(held));
+        let allowed = self.allowed_width(held, &self.sites[site]);
+        let width = due_width(job, &holding, &self.sites[site], allowed);
+        let awaits_allowance = allowed < holding.wanted && (width >= allowed || holding.terms.wishes.is_gang);
+        include(&mut self.accounts[account].narrowed, job.clone(), awaits_allowance);
+        if width > holding.running() && self.yield_to_earlier(rank, account, site) {
             return self.refit_later(job);
         }
         if width != holding.running() {
@@ -202,29 +206,31 @@ impl Scheduler {
         }
     }
 
-    fn due_width(&self, job: &Uid, held: &Held, site: &Site) -> u32 {
-        let (holding, account) = (&held.holding, &self.accounts[held.account]);
-        let (running, is_gang) = (holding.running(), holding.terms.wishes.is_gang);
-        let mut more = self.allowance(held.account, &held.template, None);
+    /// How many pods its Queue lets it run.
+    fn allowed_width(&self, Held { holding, template, account }: &Held, site: &Site) -> u32 {
+        let (mut more, entitled) = (self.allowance(*account, template, None), self.entitled(*account, template, None));
         // What the guarantee covers comes first. The rest has to wait its turn, behind the Jobs that it displaced.
-        let entitled = self.entitled(held.account, &held.template, None);
-        if !is_gang && (entitled > 0 || (account.guarantee().is_some() && site.room.leaving > 0)) {
+        let has_displaced = self.accounts[*account].guarantee().is_some() && site.room.leaving > 0;
+        if !holding.terms.wishes.is_gang && (entitled > 0 || has_displaced) {
             more = more.min(entitled);
         }
-        let allowed = holding.charged().saturating_add(more).min(holding.wanted);
-        let width = if is_strict(&holding.terms, site) { allowed.min(housable(job, holding, site)) } else { allowed };
-        match is_gang {
-            true if width < holding.wanted => running,
-            _ if site.is_guarded() => width,
-            _ => width.max(running),
-        }
+        holding.charged().saturating_add(more).min(holding.wanted)
+    }
+}
+
+fn due_width(job: &Uid, holding: &Holding, site: &Site, allowed: u32) -> u32 {
+    let width = if is_strict(&holding.terms, site) { allowed.min(housable(job, holding, site)) } else { allowed };
+    match holding.terms.wishes.is_gang {
+        true if width < holding.wanted => holding.running(),
+        _ if site.is_guarded() => width,
+        _ => width.max(holding.running()),
     }
 }
 
 /// Whether the Job gets only as many pods as have room. Pods that wait on the worker would take any room that
-/// comes free there, out of turn, and would count against a Queue.
+/// comes free there, out of turn, and would count against a Queue. Those that a quota refuses would hold room for nothing.
 pub fn is_strict(terms: &Terms, site: &Site) -> bool {
-    terms.payer.queue().is_some() || site.is_guarded()
+    terms.payer.queue().is_some() || site.is_guarded() || site.has_quota(terms.template.namespace())
 }
 
 /// How many pods of a placed Job have room or can get it. Room that it has used stays its own.
@@ -234,7 +240,7 @@ fn housable(job: &Uid, holding: &Holding, site: &Site) -> u32 {
     };
     let missing = holding.wanted.saturating_sub(tenant.housed());
     let free = [Tier::Nodes, Tier::Pools].map(|tier| site.probe(tier, promise.shape.clone(), None).count(missing));
-    let quota = site.quota(&promise.shape, None).map_or(u32::MAX, |(pods, _)| pods);
+    let quota = site.quota(&promise.shape, None, promise.priority).map_or(u32::MAX, |(pods, _)| pods);
     let with_room = tenant.housed().saturating_add(free[0].saturating_add(free[1]));
     with_room.min(holding.running().saturating_add(quota)).max(tenant.peak.min(holding.running())).max(1)
 }

@@ -95,6 +95,10 @@ pub enum HoldUp {
 impl Outlook {
     pub const UNKNOWN: Self = Self { is_open: None, on_nodes: u32::MAX, in_pools: u32::MAX, by_preempting: u32::MAX };
     pub const BARRED: Self = Self { is_open: Some(false), on_nodes: 0, in_pools: 0, by_preempting: 0 };
+
+    pub fn by_any_means(&self) -> u32 {
+        self.by_preempting.saturating_add(self.in_pools)
+    }
 }
 
 impl Group {

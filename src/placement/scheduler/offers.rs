@@ -57,7 +57,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    pub fn allowance(&self, template: &Template) -> u32 {
+    pub fn allowance(&self, template: &ArcIntern<Template>) -> u32 {
         self.scheduler.allowance(self.group.account, template, self.claim)
     }
 
@@ -128,7 +128,7 @@ impl<'a> Search<'a> {
             (&self.scheduler.sites[index], &mut self.outlooks[index], self.group.owner.as_ref());
         (bound(outlook, reach) >= enough).then_some(())?;
         let shape = site.policies.admit(template).ok()?;
-        let most = site.quota(&shape, owner).map_or(most, |(pods, _)| most.min(pods));
+        let most = site.quota(&shape, owner, self.group.priority).map_or(most, |(pods, _)| most.min(pods));
         (most >= enough).then_some(())?;
         let is_smallest = *template == self.group.smallest;
         let count = |tier, bound: &mut u32, most: u32| {

@@ -136,6 +136,9 @@ impl Scheduler {
                     self.line.doubted.grow_and_insert(id);
                 } else if hold_up != HoldUp::Victims {
                     self.renew_reservation(id);
+                    if hold_up == HoldUp::Room {
+                        self.open_pools(id);
+                    }
                 }
             }
         }

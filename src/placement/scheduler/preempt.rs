@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::{
-    Tenure,
     claims::{Claim, MAX_STRIKES},
+    holdings::Held,
     offers::Search,
     rights::{Right, amount},
     victims::{Clearing, Cost, fewest},
@@ -12,8 +12,8 @@ use super::{
 use crate::{
     observe::{Name, Uid},
     placement::{
-        Site, Template, Totals,
-        site::{Resident, Role, Seats, Shortfall, Tier},
+        Template, Totals,
+        site::{Resident, Seats, Shortfall, Tier, total},
     },
 };
 
@@ -21,11 +21,12 @@ use crate::{
 const COMPARED_JOBS: usize = 1000;
 /// What looking at a worker costs, as a number of Jobs.
 const JOBS_PER_WORKER: usize = 100;
-const COMPARED_MATES: usize = 64;
+const COMPARED_MATES: usize = 256;
 
 pub struct Plan {
     pub site: usize,
-    pub seats: Seats,
+    /// By tier.
+    pub seats: [Seats; 2],
     pub pods: u32,
     /// Placed Jobs that have to go, and waiting ones that lose their reservation.
     pub victims: Vec<Uid>,
@@ -39,14 +40,13 @@ pub struct Mate<'a> {
     template: &'a Template,
     pods: u32,
     cost: Cost,
-    is_leaving: bool,
 }
 
 impl<'a> Search<'a> {
     /// A plan for at least `enough` pods. A guarantee gives the right only to the pods that it covers.
     pub fn plan(&mut self, enough: u32) -> Option<Plan> {
         let (scheduler, group) = (self.scheduler, self.group);
-        self.outlooks.iter().any(|outlook| outlook.by_preempting >= enough).then_some(())?;
+        self.outlooks.iter().any(|outlook| outlook.by_any_means() >= enough).then_some(())?;
         let most = self.allowance_without(self.mates()).0;
         let entitled =
             if group.is_reclaiming { scheduler.entitled(group.account, &group.smallest, self.claim) } else { 0 };
@@ -66,17 +66,18 @@ impl<'a> Search<'a> {
                 .ok()
                 .filter(|at| self.outlooks[*at].is_open == Some(true))?;
             let (site, probe) = (&scheduler.sites[index], scheduler.probe(group, index, Tier::Nodes)?);
-            let promise = |resident: &Resident| site.room.tenants[resident.tenant?].promise.as_ref();
-            // A Job that was deleted has no promise, and its pods are stopping too.
-            let is_gone =
-                |each: &Resident| each.tenant.is_some() && promise(each).is_none_or(|p| p.role == Role::Leaving);
-            let seats = &site.room.tenant(group.owner.as_ref()?)?.promise.as_ref()?.claim;
+            let is_gone = |each: &Resident| each.tenant.is_some_and(|id| site.room.tenants[id].is_departing());
+            let [on_nodes, in_pools] = &site.room.tenant(group.owner.as_ref()?)?.promise.as_ref()?.claim;
+            let pools = scheduler.probe(group, index, Tier::Pools)?;
             let account = &scheduler.accounts[group.account];
-            let staying = |name: &Name| scheduler.committed(account, name, self.claim) - account.leaving.get(name);
+
             Some(
-                seats.iter().all(|&(slot, pods)| probe.capacity_without(slot, Some(&is_gone)) >= pods)
-                    && account.allows(group.smallest.request(), staying) >= claim.pods
-                    && site.quota(&probe.shape, group.owner.as_ref()).is_none_or(|(pods, _)| pods >= claim.pods),
+                on_nodes.iter().all(|&(slot, pods)| probe.capacity_without(slot, Some(&is_gone)) >= pods)
+                    && in_pools.iter().all(|&(slot, pods)| pools.capacity(slot) >= pods)
+                    && account.allows(group.smallest.request(), |name| self.staying(name)) >= claim.pods
+                    && site
+                        .quota(&probe.shape, group.owner.as_ref(), group.priority)
+                        .is_none_or(|(pods, _)| pods >= claim.pods),
             )
         };
         is_sound().unwrap_or(false)
@@ -102,12 +103,12 @@ impl<'a> Search<'a> {
         let is_at_limit = self.allowance(&self.group.smallest) < self.wanted;
         let mut grounds = Vec::new();
         for (index, site) in self.scheduler.sites.iter().enumerate() {
-            if self.outlooks[index].by_preempting < enough {
+            if self.outlooks[index].by_any_means() < enough {
                 continue;
             }
             if is_at_limit || right.reaches(site.room.lowest_priority()) {
                 // After a restart, the victims of an earlier plan are found before new ones are made.
-                grounds.push((site.room.leaving == 0, self.favour(site), site.room.lowest_priority(), index));
+                grounds.push((site.room.departing.is_empty(), self.favour(site), site.room.lowest_priority(), index));
             } else if right.is_reclaiming == self.group.is_reclaiming {
                 self.outlooks[index].by_preempting = self.outlooks[index].on_nodes;
             }
@@ -120,8 +121,13 @@ impl<'a> Search<'a> {
     fn plan_on(&mut self, index: usize, right: Right<'a>, enough: u32, most: u32) -> Option<Plan> {
         let (site, group) = (&self.scheduler.sites[index], self.group);
         let probe = self.scheduler.probe(group, index, Tier::Nodes)?;
-        let most = site.quota(&probe.shape, group.owner.as_ref()).map_or(most, |(pods, _)| most.min(pods));
-        (most >= enough && self.outlooks[index].by_preempting >= enough).then_some(())?;
+        let most =
+            site.quota(&probe.shape, group.owner.as_ref(), group.priority).map_or(most, |(pods, _)| most.min(pods));
+        (most >= enough && self.outlooks[index].by_any_means() >= enough).then_some(())?;
+        // What pools can add costs no Job its place.
+        let in_pools = self.scheduler.probe(group, index, Tier::Pools)?.pack(most);
+        let pooled = total(&in_pools);
+        let (enough, most) = (enough.saturating_sub(pooled), most - pooled);
         let lasting = probe.count_lasting(enough);
         if lasting < enough {
             self.outlooks[index].by_preempting = lasting;
@@ -136,51 +142,56 @@ impl<'a> Search<'a> {
         (possible >= enough).then_some(())?;
 
         // Jobs that must go for the limit's sake may well leave all the room that is needed.
-        let for_limit = self.mates_to_displace(possible.min(most), &[])?;
-        let pods = clearing.clear(possible.min(most), for_limit.iter().filter_map(|mate| site.room.id(mate.job)));
-        (pods >= enough).then_some(())?;
-        self.complete(index, site, &clearing, pods)
+        let for_limit = self.mates_to_displace(possible.min(most) + pooled, &[])?;
+        let cleared = clearing.clear(possible.min(most), for_limit.iter().filter_map(|mate| site.room.id(mate.job)));
+        (cleared >= enough).then_some(())?;
+        let mut victims: Vec<_> = clearing.victims().map(|(id, cost)| (&site.room.tenants[id].job, cost)).collect();
+        let for_limit = self.mates_to_displace(cleared + pooled, &victims)?;
+        victims.extend(for_limit.iter().map(|mate| (mate.job, mate.cost)));
+        Some(Plan {
+            site: index,
+            seats: [clearing.seats(cleared), in_pools],
+            pods: cleared + pooled,
+            cost: victims.iter().map(|(_, cost)| *cost).sum(),
+            victims: victims.into_iter().map(|(job, _)| job.clone()).collect(),
+        })
     }
 
-    fn complete(&self, index: usize, site: &'a Site, clearing: &Clearing, pods: u32) -> Option<Plan> {
-        let for_room: Vec<_> = clearing.victims().map(|(id, cost)| (&site.room.tenants[id].job, cost)).collect();
-        let gone: Vec<_> = for_room.iter().map(|(job, _)| *job).collect();
-        let for_limit = self.mates_to_displace(pods, &gone)?;
-        let all = || for_room.iter().copied().chain(for_limit.iter().map(|mate| (mate.job, mate.cost)));
-        let (victims, cost) = (all().map(|(job, _)| job.clone()).collect(), all().map(|(_, cost)| cost).sum());
-        Some(Plan { site: index, seats: clearing.seats(pods), pods, victims, cost })
-    }
-
-    /// The Queue's Jobs of lower priority, as far as the Job may displace them.
+    /// The Queue's Jobs of lower priority, as far as the Job may displace them, from about the cheapest.
     fn mates(&self) -> impl Iterator<Item = Mate<'a>> + use<'a> {
         let (scheduler, group, now) = (self.scheduler, self.group, self.now);
         let (account, own) = (&scheduler.accounts[group.account], self.claim.map_or(u64::MAX, |claim| claim.number));
-        let lower = account.placed.iter().take_while(move |(priority, _)| *priority < group.priority);
-        let placed = lower.filter(|_| group.need.terms.may_preempt).filter_map(move |(priority, job)| {
-            let held = scheduler.holdings.get(job).filter(|held| held.holding.tenure != Tenure::Fixed)?;
-            let (template, pods, holding) = (&*held.template, held.holding.charged(), &held.holding);
-            let cost = Cost::of_work(*priority, template, pods, now.duration_since(holding.since));
-            Some(Mate { job, template, pods, cost, is_leaving: holding.tenure == Tenure::Leaving })
-        });
+        let held = account.movable.iter().filter_map(|(_, job)| Some((job, scheduler.holdings.get(job)?)));
+        let may_displace = |held: &Held| group.need.terms.may_preempt && held.holding.terms.priority < group.priority;
+        let placed =
+            held.take_while(move |(_, held)| may_displace(held)).map(move |(job, Held { holding, template, .. })| {
+                let cost = Cost::of_work(
+                    holding.terms.priority,
+                    template,
+                    holding.charged(),
+                    now.duration_since(holding.since),
+                );
+                Mate { job, template, pods: holding.charged(), cost }
+            });
         let claims = account.claims.range(..own).map(|(_, claim)| claim);
         let reserving = claims.filter(|(_, claim)| !claim.is_preempting && claim.priority < group.priority);
-        let reserving = reserving.map(|(job, Claim { template, pods, .. })| Mate {
-            job,
-            template,
-            pods: *pods,
-            cost: Cost::NONE,
-            is_leaving: false,
-        });
-        placed.chain(reserving)
+        reserving
+            .map(|(job, Claim { template, pods, .. })| Mate { job, template, pods: *pods, cost: Cost::NONE })
+            .chain(placed)
     }
 
-    /// All who are leaving, and of the others enough to choose from, the cheapest first.
+    /// Enough of them to choose from, the cheapest first.
     fn cheapest_mates(&self) -> Vec<Mate<'a>> {
-        let mut mates: Vec<_> = self.mates().collect();
-        mates.sort_by_key(|mate| (!mate.is_leaving, mate.cost));
-        let needed = self.allowance_without(mates.iter().copied()).1;
-        mates.truncate(needed.max(mates.partition_point(|mate| mate.is_leaving)) + COMPARED_MATES);
+        let mut mates: Vec<_> = self.mates().take(self.allowance_without(self.mates()).1 + COMPARED_MATES).collect();
+        mates.sort_by_key(|mate| mate.cost);
         mates
+    }
+
+    /// What counts against the limit once the Queue's Jobs that are leaving have left.
+    fn staying(&self, resource: &Name) -> i128 {
+        let account = &self.scheduler.accounts[self.group.account];
+        let leaving = if self.group.need.terms.may_preempt { account.leaving.get(resource) } else { 0 };
+        self.scheduler.committed(account, resource, self.claim) - leaving
     }
 
     /// How many of the wanted pods the limit allows if these go, and how many of them that takes.
@@ -188,7 +199,7 @@ impl<'a> Search<'a> {
         let (account, request) = (&self.scheduler.accounts[self.group.account], self.group.smallest.request());
         let (mut committed, mut taken) = (Totals::default(), 0);
         for name in account.limit().into_iter().flat_map(|limit| limit.names()) {
-            committed.add_one(name, self.scheduler.committed(account, name, self.claim));
+            committed.add_one(name, self.staying(name));
         }
         loop {
             let pods = account.allows(request, |name| committed.get(name)).min(self.wanted);
@@ -198,8 +209,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Who else has to go, beside those who are `gone` or leaving, for the limit to allow so many pods.
-    fn mates_to_displace(&self, pods: u32, gone: &[&Uid]) -> Option<Vec<Mate<'a>>> {
+    /// Who else has to go, beside those who are `gone`, for the limit to allow so many pods.
+    fn mates_to_displace(&self, pods: u32, gone: &[(&Uid, Cost)]) -> Option<Vec<Mate<'a>>> {
         let (account, template) = (&self.scheduler.accounts[self.group.account], &self.group.smallest);
         let Some(limit) = account.limit().filter(|_| self.allowance(template) < pods) else { return Some(Vec::new()) };
         let names = || limit.names().filter(|name| template.request().get(name) > 0);
@@ -208,10 +219,10 @@ impl<'a> Search<'a> {
             .mates
             .get_or_init(|| self.cheapest_mates())
             .iter()
-            .partition(|mate| mate.is_leaving || gone.contains(&mate.job));
+            .partition(|mate| gone.iter().any(|(job, _)| *job == mate.job));
         let lack = |name: &Name| {
             let freed: i128 = gone.iter().map(|mate| amount(mate.template, mate.pods, name)).sum();
-            let asked = self.scheduler.committed(account, name, self.claim) + amount(template, pods, name);
+            let asked = self.staying(name) + amount(template, pods, name);
             asked - freed - i128::from(limit.get(name).unwrap_or(0))
         };
 

@@ -1,5 +1,7 @@
 //! What a Job may take: within its Queue's limit, by its guarantee, and from which other Jobs.
 
+use internment::ArcIntern;
+
 use super::{
     Scheduler,
     account::{Account, AccountId, Accounts, Rank},
@@ -23,7 +25,7 @@ pub struct Right<'a> {
     accounts: &'a Accounts,
     account: AccountId,
     priority: i32,
-    may_preempt: bool,
+    pub may_preempt: bool,
     /// Its Queue is under its guarantee, so the priority of borrowers does not matter.
     pub is_reclaiming: bool,
 }
@@ -33,10 +35,15 @@ pub struct Right<'a> {
 pub struct Toll<'a>(Vec<(AccountId, Totals, Vec<&'a Promise>)>);
 
 impl Scheduler {
-    /// How many more such pods an account's limit allows. A claimant counts only the claims before its own.
-    pub(super) fn allowance(&self, account: AccountId, template: &Template, own: Option<&Claim>) -> u32 {
-        let account = &self.accounts[account];
-        account.allows(template.request(), |name| self.committed(account, name, own))
+    /// How many more such pods an account's limit allows. For what a Job has claimed, only earlier claims count.
+    pub(super) fn allowance(&self, account: AccountId, template: &ArcIntern<Template>, own: Option<&Claim>) -> u32 {
+        let (account, request) = (&self.accounts[account], template.request());
+        let claimed = |name: &Name| own.map_or(0, |own| amount(&own.template, own.pods, name));
+        let beside_all = account.allows(request, |name| self.committed(account, name, None) - claimed(name));
+        match own.filter(|own| own.template == *template && beside_all < own.pods) {
+            Some(own) => account.allows(request, |name| self.committed(account, name, Some(own))).min(own.pods),
+            None => beside_all,
+        }
     }
 
     pub(super) fn committed(&self, account: &Account, resource: &Name, own: Option<&Claim>) -> i128 {
@@ -94,8 +101,7 @@ impl<'a> Right<'a> {
         let outranks = self.is_above(other) || (self.is_reclaiming && other.account != self.account);
         outranks
             && match other.role {
-                Role::Fixed => false,
-                Role::Leaving => self.may_preempt,
+                Role::Fixed | Role::Leaving => false,
                 Role::Movable => self.may_preempt && !self.is_protected(other, &|name| charge(other, name)),
                 Role::Reserving => !self.is_protected(other, &|_| 0),
             }
@@ -103,13 +109,15 @@ impl<'a> Right<'a> {
 
     /// Whether the other Job would be within its Queue's guarantee, once so much is `taken` from that Queue.
     fn is_protected(&self, other: &Promise, taken: &dyn Fn(&Name) -> i128) -> bool {
-        let (account, (template, pods)) = (&self.accounts[other.account], &other.charge);
+        // A borrower gets nothing from a Job that could come straight back for a part of its room.
+        let (account, (template, pods)) =
+            (&self.accounts[other.account], if self.is_reclaiming { &other.charge } else { &other.least });
         let rest = |name: &Name| account.used.get(name) - account.leaving.get(name) - taken(name);
         other.account != self.account && account.covers(template.request(), rest) >= (*pods).max(1)
     }
 
-    /// Whether these victims, the last of which is new, can go beside those in the toll. None of them may end up
-    /// with a right to come straight back.
+    /// Whether these victims, the last of which is new, can go beside those in the toll. A guarantee may
+    /// cover none of them afterwards.
     pub fn allows(&self, toll: &Toll, victims: impl DoubleEndedIterator<Item = &'a Promise> + Clone) -> bool {
         let Some(last) = victims.clone().next_back().filter(|last| self.is_counted(last)) else { return true };
         let mates = victims.filter(|victim| victim.account == last.account && self.is_counted(victim));
@@ -131,7 +139,7 @@ impl<'a> Right<'a> {
         });
         let (_, taken, kinds) = &mut toll.0[position];
         taken.add(victim.charge.0.request(), victim.charge.1.into());
-        if kinds.iter().all(|kind| kind.charge != victim.charge) {
+        if kinds.iter().all(|kind| (&kind.charge, &kind.least) != (&victim.charge, &victim.least)) {
             kinds.push(victim);
         }
     }

@@ -104,7 +104,22 @@ type Price = (u64, i32, [u64; 3]);
 impl<'a> Clearing<'a> {
     pub fn new(room: &'a Room, probe: Probe<'a>, right: Right<'a>, now: Timestamp) -> Self {
         let (pods, toll, none) = (probe.count(u32::MAX / 2), Toll::default(), FixedBitSet::new);
-        Self { room, probe, right, now, candidates: none(), nodes: vec![], gone: none(), chosen: vec![], toll, pods }
+        let mut clearing = Self {
+            room,
+            probe,
+            right,
+            now,
+            candidates: none(),
+            nodes: vec![],
+            gone: none(),
+            chosen: vec![],
+            toll,
+            pods,
+        };
+        // Their room costs nothing. After a restart, they are also the victims of the Job's earlier plan.
+        room.departing.iter().filter(|_| right.may_preempt).for_each(|id| clearing.set_gone(*id, true));
+        clearing.candidates = clearing.gone.clone();
+        clearing
     }
 
     /// How many pods fit without all who may be displaced; the count may stop at `most`. Also how many Jobs it saw.
@@ -127,7 +142,7 @@ impl<'a> Clearing<'a> {
             for slot in self.room.tenants[id].slots() {
                 surveyed.grow(slot + 1);
                 if !surveyed.put(slot) {
-                    let gain = self.capacity(slot, &self.candidates).saturating_sub(self.probe.capacity(slot));
+                    let gain = self.capacity(slot, &self.candidates).saturating_sub(self.capacity(slot, &self.gone));
                     self.nodes.extend((gain > 0).then_some(slot));
                     possible = possible.saturating_add(gain);
                 }
@@ -138,9 +153,8 @@ impl<'a> Clearing<'a> {
 
     /// Chooses victims for up to so many pods, beside those who go `anyway`. Returns how many pods then fit.
     pub fn clear(&mut self, pods: u32, anyway: impl Iterator<Item = TenantId>) -> u32 {
-        let leaving: Vec<_> = self.candidates.ones().filter(|id| self.promise(*id).role == Role::Leaving).collect();
-        leaving.into_iter().for_each(|id| self.set_gone(id, true));
-        anyway.for_each(|id| self.choose(id));
+        let room = self.room;
+        anyway.filter(|id| !room.tenants[*id].is_departing()).for_each(|id| self.choose(id));
         let unavoidable = self.chosen.len();
         let mut cheapest = BinaryHeap::new();
         if self.pods < pods {

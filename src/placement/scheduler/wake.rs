@@ -95,7 +95,7 @@ impl Scheduler {
             site.hopeless.clear();
         }
         let mut relieved = std::mem::take(&mut site.room.ledger.relieved);
-        relieved.retain(|namespace| site.policies.quotas(namespace).next().is_some());
+        relieved.retain(|namespace| site.has_quota(namespace));
         let is_freed = !(on_nodes.is_empty() && in_pools.is_empty() && relieved.is_empty());
 
         let busy = (site.is_guarded(), site.room.leaving > 0);
@@ -148,7 +148,11 @@ impl Scheduler {
         let fits_pool = |probe: Probe| in_pools.iter().any(|slot| probe.capacity(*slot) > 0);
         let has_pool = !in_pools.is_empty() && self.probe(group, index, Tier::Pools).is_some_and(fits_pool);
         let probe = self.probe(group, index, Tier::Nodes);
-        let is_lead = |slot: &&Slot| probe.as_ref().is_some_and(|probe| self.gains(group, index, probe, **slot).1 > 0);
+        let is_lead = |slot: &&Slot| {
+            probe
+                .as_ref()
+                .is_some_and(|probe| probe.capacity(**slot) > 0 || self.gains(group, index, probe, **slot).1 > 0)
+        };
         let leads: SmallVec<[_; 2]> =
             on_nodes.iter().filter(is_lead).map(|slot| (index, *slot)).take(MAX_LEADS + 1).collect();
         drop(probe);
@@ -185,7 +189,12 @@ impl Scheduler {
             return (free, free);
         }
         let is_gone = |resident: &Resident| {
-            resident.tenant.and_then(|id| room.tenants[id].promise.as_ref()).is_some_and(|other| right.covers(other))
+            let Some(tenant) = resident.tenant.map(|id| &room.tenants[id]) else { return false };
+            if tenant.is_departing() {
+                right.may_preempt
+            } else {
+                tenant.promise.as_ref().is_some_and(|other| right.covers(other))
+            }
         };
         (free, probe.capacity_without(slot, Some(&is_gone)))
     }

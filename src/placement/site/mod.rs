@@ -13,12 +13,12 @@ use std::{collections::BTreeSet, sync::Arc};
 use fixedbitset::FixedBitSet;
 use internment::ArcIntern;
 
+use self::quota::Counting;
 pub use self::{
     grid::{Resident, Slot, TenantId},
     policy::{Policies, Policy, PolicyKind, Priority},
     probe::{Probe, Seats, Shortfall, Tightness, fill, is_claim, total},
-    quota::Counting,
-    room::{Occupant, Room, Tier},
+    room::{Occupant, Room, Tier, include},
     sketch::{Prospect, Sketch},
     tenant::{Promise, Role},
 };
@@ -108,26 +108,35 @@ impl Site {
 
     /// `claimant` is a waiting Job that may have a claim here.
     pub(super) fn probe(&self, tier: Tier, shape: Shape, claimant: Option<&Uid>) -> Probe<'_> {
-        let claimant = claimant.filter(|_| tier == Tier::Nodes).and_then(|job| self.room.id(job));
+        let claimant = claimant.and_then(|job| self.room.id(job));
         Probe::new(self.room.grid(tier), shape, claimant)
     }
 
-    /// How many more such pods the namespace's quotas admit, and what bounds them.
-    pub(super) fn quota(&self, shape: &Shape, claimant: Option<&Uid>) -> Option<(u32, String)> {
-        let claim = claimant.and_then(|job| self.room.tenant(job)?.promise.as_ref());
-        let (claimed, pods) = claim.map_or((shape, 0), |promise| (&promise.shape, total(&promise.claim)));
-        self.tightest_quota(shape, claimed, Counting::AllBut(pods))
+    /// How many more such pods the namespace's quotas admit, and what bounds them. A reservation is not in the
+    /// way of a higher priority, nor of a Job that has preempted.
+    pub(super) fn quota(&self, shape: &Shape, claimant: Option<&Uid>, priority: i32) -> Option<(u32, String)> {
+        self.has_quota(&shape.pod.namespace).then_some(())?;
+        let promise = |job: Option<&Uid>| self.room.tenant(job?)?.promise.as_ref();
+        let (own, reserved) =
+            (promise(claimant), promise(self.reservation.as_ref().filter(|job| Some(*job) != claimant)));
+        let outranked = reserved.filter(|reserved| reserved.priority < priority || own.is_some());
+        self.tightest_quota(shape, Counting::AllBut([own, outranked]))
+    }
+
+    pub(super) fn has_quota(&self, namespace: &Name) -> bool {
+        self.policies.quotas(namespace).next().is_some()
     }
 
     /// Whether so many pods would fit without any of our Jobs.
-    pub(super) fn could_fit(&self, shape: Shape, pods: u32) -> bool {
-        self.tightest_quota(&shape, &shape, Counting::NoneOfOurs).is_none_or(|(most, _)| most >= pods)
-            && self.probe(Tier::Nodes, shape, None).count_lasting(pods) >= pods
+    pub(super) fn could_fit(&self, shape: &Shape, pods: u32) -> bool {
+        let lasting = |tier| self.probe(tier, shape.clone(), None).count_lasting(pods);
+        self.tightest_quota(shape, Counting::NoneOfOurs).is_none_or(|(most, _)| most >= pods)
+            && lasting(Tier::Nodes).saturating_add(lasting(Tier::Pools)) >= pods
     }
 
-    fn tightest_quota(&self, shape: &Shape, claimed: &Shape, counting: Counting) -> Option<(u32, String)> {
+    fn tightest_quota(&self, shape: &Shape, counting: Counting) -> Option<(u32, String)> {
         let bounds = self.policies.quotas(&shape.pod.namespace).filter_map(|(name, quota)| {
-            let (pods, key) = self.room.ledger.room_for(quota, &shape.pod, &claimed.pod, counting)?;
+            let (pods, key) = self.room.ledger.room_for(quota, &shape.pod, counting)?;
             Some((pods, name, key))
         });
         bounds.min().map(|(pods, name, key)| (pods, format!("its ResourceQuota {name} leaves too little {key}")))

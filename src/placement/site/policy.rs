@@ -192,6 +192,12 @@ impl Policies {
         let class = self.priority(template.priority_class()).map(|(name, _)| name);
         let conflict = || format!("the nodeSelector of its RuntimeClass {name} contradicts the Job's");
         let admitted = template.admitted(&defaults, runtime, class).ok_or_else(conflict)?;
+        let exceeds = |each: &Requirements| {
+            each.limits.iter().find(|(name, limit)| each.request_of(name) > Some(**limit)).map(|(name, _)| name.clone())
+        };
+        if let Some(resource) = admitted.resources.all_containers().find_map(exceeds) {
+            return Err(format!("its LimitRange sets a {resource} limit below what a container requests"));
+        }
         match self.quotas(template.namespace()).find_map(|(name, quota)| Some((name, quota.unstated(&admitted)?))) {
             Some((name, key)) => Err(format!("its ResourceQuota {name} needs {key} on each container")),
             None => Ok(admitted.shape),

@@ -190,8 +190,8 @@ impl<'a> Probe<'a> {
         merge(seats)
     }
 
-    /// Seats for all these pods on the nodes that are closest to having room, if our Jobs alone are in the way.
-    pub fn earmark(&self, pods: u32) -> Option<Seats> {
+    /// Seats for up to so many pods, on the nodes that are closest to having room and only our Jobs keep from it.
+    pub fn earmark(&self, pods: u32) -> Seats {
         let option = |slot, nth: u32| {
             let residents = if self.grid.claimed.contains(slot) { self.grid.residents(slot) } else { &[] };
             let claims = || residents.iter().filter(|resident| is_claim(resident));
@@ -206,11 +206,11 @@ impl<'a> Probe<'a> {
         let mut closest: BinaryHeap<_> = self.hopeful_slots().filter_map(|slot| option(slot, 1)).collect();
         let mut seats = Seats::new();
         for _ in 0..pods {
-            let Reverse((.., slot, nth)) = closest.pop()?;
+            let Some(Reverse((.., slot, nth))) = closest.pop() else { break };
             seats.push((slot, 1));
             closest.extend(option(slot, nth + 1));
         }
-        Some(merge(seats))
+        merge(seats)
     }
 
     /// Why nodes take no pod. Nodes that the shape does not select matter only if there are no others.

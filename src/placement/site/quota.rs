@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use serde::Deserialize;
 
+use super::Promise;
 use crate::{
     observe::Name,
     placement::{Ceilings, Footprint, Template, Totals, pod::Scope, resources::Quantities},
@@ -56,9 +57,9 @@ struct Asked {
 
 /// Which of our own Jobs' pods a quota's use includes.
 #[derive(Clone, Copy)]
-pub enum Counting {
-    /// All, but for so many of the pods in question that are already claimed.
-    AllBut(u32),
+pub enum Counting<'a> {
+    /// All, but for what these claim.
+    AllBut([Option<&'a Promise>; 2]),
     NoneOfOurs,
 }
 
@@ -78,31 +79,23 @@ impl Ledger {
     }
 
     /// How many more such pods a quota admits, and the key that bounds them. `None` if it does not concern them.
-    pub fn room_for(
-        &self,
-        quota: &Quota,
-        pod: &Footprint,
-        claimed: &Footprint,
-        counting: Counting,
-    ) -> Option<(u32, String)> {
+    pub fn room_for(&self, quota: &Quota, pod: &Footprint, counting: Counting) -> Option<(u32, String)> {
         quota.covers(&pod.scope).then_some(())?;
-        let own = match counting {
-            Counting::AllBut(pods) if quota.covers(&claimed.scope) => i128::from(pods),
-            Counting::AllBut(_) | Counting::NoneOfOurs => 0,
+        let (counts_ours, waived) = match counting {
+            Counting::AllBut(waived) => (true, waived),
+            Counting::NoneOfOurs => (false, [None; 2]),
         };
-        let counted = || {
+        let used = |name: &Name, part: usize| {
             let scopes = self.namespaces.get(&pod.namespace).into_iter().flatten();
-            let counts_ours = matches!(counting, Counting::AllBut(_));
-            scopes
-                .filter(move |((scope, is_ours), _)| quota.covers(scope) && (counts_ours || !is_ours))
-                .map(|each| each.1)
+            let counted = scopes.filter(|((scope, is_ours), _)| quota.covers(scope) && (counts_ours || !is_ours));
+            let claims = waived.iter().flatten().map(|promise| (&promise.shape.pod, i128::from(promise.claimed())));
+            let claims = claims.filter(|(other, _)| other.namespace == pod.namespace && quota.covers(&other.scope));
+            let waived = claims.map(|(other, pods)| pods * i128::from([&other.request, &other.limits][part].get(name)));
+            counted.map(|(_, asked)| [&asked.requests, &asked.limits][part].get(name)).sum::<i128>()
+                - waived.sum::<i128>()
         };
-        let requests = quota.requests.room_for(&pod.request, |name| {
-            counted().map(|asked| asked.requests.get(name)).sum::<i128>() - own * i128::from(claimed.request.get(name))
-        });
-        let limits = quota.limits.room_for(&pod.limits, |name| {
-            counted().map(|asked| asked.limits.get(name)).sum::<i128>() - own * i128::from(claimed.limits.get(name))
-        });
+        let requests = quota.requests.room_for(&pod.request, |name| used(name, 0));
+        let limits = quota.limits.room_for(&pod.limits, |name| used(name, 1));
         let limits = limits.map(|(pods, name)| (pods, format!("limits.{name}")));
         requests.map(|(pods, name)| (pods, name.to_string())).into_iter().chain(limits).min()
     }

@@ -51,6 +51,8 @@ pub struct Room {
     pub guarded: BTreeSet<TenantId>,
     /// The Jobs that can be displaced or are leaving, by priority.
     yielding: BTreeSet<(i32, TenantId)>,
+    pub departing: BTreeSet<TenantId>,
+    /// How many of those will wait for room again.
     pub leaving: usize,
     /// More may fit than before, even without any of our Jobs.
     pub has_grown: bool,
@@ -186,17 +188,15 @@ impl Room {
     /// Adds or removes all of a promise but its seats.
     fn count(&mut self, id: TenantId, promise: &Promise, sign: isize) {
         if promise.role != Role::Fixed {
-            _ = if sign > 0 {
-                self.yielding.insert((promise.priority, id))
-            } else {
-                self.yielding.remove(&(promise.priority, id))
-            };
+            include(&mut self.yielding, (promise.priority, id), sign > 0);
         }
         self.leaving = self.leaving.saturating_add_signed(sign * isize::from(promise.role == Role::Leaving));
-        for &(slot, pods) in &promise.claim {
-            self.nodes().add(slot, Some(id), Stay::Claimed, &promise.shape.pod, sign as i64 * i64::from(pods));
-            self.nodes().freed.extend((sign < 0).then_some(slot));
-            self.guarded.insert(id);
+        for (grid, seats) in self.grids.iter_mut().zip(&promise.claim) {
+            for &(slot, pods) in seats {
+                grid.add(slot, Some(id), Stay::Claimed, &promise.shape.pod, sign as i64 * i64::from(pods));
+                grid.freed.extend((sign < 0).then_some(slot));
+                self.guarded.insert(id);
+            }
         }
     }
 
@@ -227,14 +227,15 @@ impl Room {
     /// Brings the ledger and the sets of Jobs in line with one Job.
     fn file(&mut self, id: TenantId) {
         let tenant = &mut self.tenants[id];
-        let (claimed, unbound) = (tenant.promise.as_ref().map_or(0, |p| total(&p.claim)), tenant.unbound());
+        let (claimed, unbound) = (tenant.promise.as_ref().map_or(0, Promise::claimed), tenant.unbound());
         let due = tenant.promise.as_ref().map(|promise| (promise.shape.pod.clone(), claimed + unbound));
         if due != tenant.in_ledger {
             due.iter().for_each(|(pod, pods)| self.ledger.add(pod, true, (*pods).into()));
             let before = std::mem::replace(&mut tenant.in_ledger, due);
             before.iter().for_each(|(pod, pods)| self.ledger.add(pod, true, -i64::from(*pods)));
         }
-        _ = if tenant.lacks_seat() { self.unseated.insert(id) } else { self.unseated.remove(&id) };
+        include(&mut self.unseated, id, tenant.lacks_seat());
+        include(&mut self.departing, id, tenant.is_departing() && !tenant.bound.is_empty());
         if claimed == 0 && tenant.seats[0].is_empty() {
             self.guarded.remove(&id);
         }
@@ -289,4 +290,8 @@ impl Room {
         pod.request.iter().any(|(name, _)| lacks(name))
             || residents.iter().any(|resident| resident.stay == Stay::Seated && resident.pod.clash(pod).is_some())
     }
+}
+
+pub fn include<T: Ord>(set: &mut BTreeSet<T>, member: T, is_in: bool) {
+    _ = if is_in { set.insert(member) } else { set.remove(&member) };
 }

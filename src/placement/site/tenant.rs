@@ -31,7 +31,8 @@ pub struct Promise {
     pub shape: Shape,
     /// The pods that it keeps running, the bound ones included.
     pub pods: u32,
-    pub claim: Seats,
+    /// By tier.
+    pub claim: [Seats; 2],
     pub role: Role,
     pub priority: i32,
     pub ticket: Ticket,
@@ -39,6 +40,8 @@ pub struct Promise {
     pub account: usize,
     /// What its account is charged for it.
     pub charge: (ArcIntern<Template>, u32),
+    /// The least with which it would start again.
+    pub least: (ArcIntern<Template>, u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +55,9 @@ pub enum Role {
 }
 
 impl Promise {
+    pub fn claimed(&self) -> u32 {
+        self.claim.iter().map(total).sum()
+    }
     /// The same Jobs may displace both.
     pub fn stands_as(&self, other: &Self) -> bool {
         (self.role, self.priority, self.account) == (other.role, other.priority, other.account)
@@ -65,8 +71,13 @@ impl Tenant {
 
     /// The existing nodes on which it takes room. One may come up twice.
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
-        let claimed = self.promise.iter().flat_map(|promise| &promise.claim);
+        let claimed = self.promise.iter().flat_map(|promise| &promise.claim[0]);
         self.bound.iter().chain(&self.seats[0]).chain(claimed).map(|(slot, _)| *slot)
+    }
+
+    /// Its pods are on their way out. One without a promise was deleted, or has gone elsewhere.
+    pub fn is_departing(&self) -> bool {
+        self.promise.as_ref().is_none_or(|promise| promise.role == Role::Leaving)
     }
 
     pub fn unbound(&self) -> u32 {
