@@ -135,9 +135,12 @@ impl Scheduler {
         let job = self.line.groups[id].first().1.clone();
         let Some(claim) = self.claims.get(&job) else { return };
         let (pods, site) = (claim.pods, claim.worker.as_ref().and_then(|worker| self.position(worker).ok()));
-        match (claim.is_preempting, site.map(|site| (site, self.earmark(id, site)))) {
-            (false, Some((site, Some(seats)))) => _ = self.claim(id, Some((site, seats)), pods, false),
-            (false, None) if self.could_run(id) => {}
+        if site.is_some_and(|site| std::mem::replace(&mut self.sites[site].is_reservation_current, true)) {
+            return;
+        }
+        match site.map(|site| (site, self.earmark(id, site))) {
+            Some((site, Some(seats))) => _ = self.claim(id, Some((site, seats)), pods, false),
+            None if self.could_run(id) => {}
             _ => self.drop_claim(&job),
         }
     }

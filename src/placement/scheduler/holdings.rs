@@ -122,8 +122,7 @@ impl Scheduler {
         let standing = |held: &Held| (held.account, held.holding.tenure, held.holding.terms.priority);
         let charge = |held: &Held| (held.template.clone(), held.holding.charged());
         let is_same = |old: &Held| new.is_some_and(|new| (standing(old), charge(old)) == (standing(new), charge(new)));
-        if new.is_some_and(|new| self.is_borrowing(new)) && !old.as_ref().is_some_and(is_same) {
-            // The guarantee may protect fewer of the Queue's other Jobs now, on any worker.
+        if new.is_some_and(|new| self.may_expose(new)) && !old.as_ref().is_some_and(is_same) {
             self.line.doubted.union_with(&self.line.blocked);
         }
         if let Some(old) = old {
@@ -132,10 +131,14 @@ impl Scheduler {
         }
     }
 
-    fn is_borrowing(&self, held: &Held) -> bool {
+    /// Whether with this Job, the guarantee may protect fewer of its Queue's other Jobs or reservations.
+    fn may_expose(&self, held: &Held) -> bool {
         let account = &self.accounts[held.account];
         let is_over = |name: &_| {
-            account.guarantee().and_then(|all| all.get(name)).is_some_and(|owned| account.used.get(name) > owned.into())
+            account
+                .guarantee()
+                .and_then(|all| all.get(name))
+                .is_some_and(|owned| account.used.get(name) + account.claimed.get(name) > owned.into())
         };
         held.template.request().iter().any(|(name, _)| is_over(name))
     }
@@ -219,6 +222,10 @@ impl Scheduler {
 }
 
 fn due_width(job: &Uid, holding: &Holding, site: &Site, allowed: u32) -> u32 {
+    let is_seated = site.room.tenant(job).is_some_and(|tenant| !tenant.lacks_seat());
+    if allowed <= holding.running() && is_seated {
+        return holding.running();
+    }
     let width = if is_strict(&holding.terms, site) { allowed.min(housable(job, holding, site)) } else { allowed };
     match holding.terms.wishes.is_gang {
         true if width < holding.wanted => holding.running(),

@@ -21,7 +21,7 @@ use crate::{
     observe::Uid,
     placement::{
         Need, Template, Ticket,
-        site::{Sketch, Slot},
+        site::{Prospect, Sketch, Slot},
     },
 };
 
@@ -111,6 +111,11 @@ impl Group {
     pub fn turn(&self) -> Turn {
         (Reverse(self.priority), self.first().0)
     }
+
+    /// Whether a node may take one of its pods, by a rough test that does not know its own claim.
+    pub fn may_fit(&self, prospect: &mut Prospect) -> bool {
+        prospect.may_fit(&self.sketch, if self.is_reclaiming { i64::MAX } else { self.priority.into() })
+    }
 }
 
 pub fn unset(groups: &mut FixedBitSet, group: GroupId) {
@@ -142,7 +147,7 @@ impl Line {
                 owner: owner.clone(),
                 account,
                 priority: terms.priority,
-                sketch: Sketch::of(smallest.request()),
+                sketch: Sketch::of(&smallest),
                 smallest,
                 members: BTreeMap::new(),
                 outlooks: vec![Outlook::UNKNOWN; sites],

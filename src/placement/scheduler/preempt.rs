@@ -133,7 +133,7 @@ impl<'a> Search<'a> {
             self.outlooks[index].by_preempting = lasting;
             return None;
         }
-        let mut clearing = Clearing::new(&site.room, probe, right, self.now);
+        let mut clearing = Clearing::new(&site.room, probe, right, self.outlooks[index].on_nodes, self.now);
         let (possible, seen) = clearing.survey(most);
         self.searched_jobs += seen.max(JOBS_PER_WORKER);
         if possible < most && right.is_reclaiming == group.is_reclaiming {

@@ -14,6 +14,9 @@ use crate::placement::{
 /// Nodes are surveyed from the most promising on, until there are this many more than needed to choose from.
 const SURVEYED_NODES: usize = 16;
 
+/// What a restart itself costs. Without it, a large Job that has just got its room would be the cheapest victim.
+const RESTART_SECONDS: u64 = 600;
+
 /// What displacing Jobs costs. Lower is better, field by field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cost {
@@ -27,7 +30,7 @@ impl Cost {
     pub const NONE: Self = Self { jobs: 0, highest_priority: i32::MIN, work: [0; 3] };
 
     pub fn of_work(priority: i32, template: &Template, pods: u32, time: SignedDuration) -> Self {
-        let (request, seconds) = (template.request(), time.as_secs().max(0).unsigned_abs() + 1);
+        let (request, seconds) = (template.request(), time.as_secs().max(0).unsigned_abs() + RESTART_SECONDS);
         let amounts = [request.device().map_or(0, |(_, amount)| amount), request.get("cpu"), 1];
         let work = amounts.map(|amount| amount.unsigned_abs().saturating_mul(seconds).saturating_mul(pods.into()));
         Self { jobs: 1, highest_priority: priority, work }
@@ -35,8 +38,12 @@ impl Cost {
 
     fn of(promise: &Promise, right: &Right, now: Timestamp) -> Self {
         match promise.role {
-            // A guarantee's small Jobs would otherwise keep a large one from its room for good.
-            Role::Reserving if !right.is_above(promise) => Self { jobs: 1000, ..Self::NONE },
+            // If it were free, a guarantee's small Jobs would keep a large one from its room for good. If it cost as much
+            // as its Job, large Jobs would displace each other in turn.
+            Role::Reserving if !right.is_above(promise) => {
+                let one_pod = Self::of_work(promise.priority, &promise.charge.0, 1, SignedDuration::ZERO);
+                Self { work: one_pod.work.map(|work| work / 2), ..one_pod }
+            }
             Role::Leaving | Role::Reserving => Self::NONE,
             Role::Movable | Role::Fixed => {
                 Self::of_work(promise.priority, &promise.charge.0, promise.charge.1, now.duration_since(promise.since))
@@ -102,8 +109,9 @@ pub struct Clearing<'a> {
 type Price = (u64, i32, [u64; 3]);
 
 impl<'a> Clearing<'a> {
-    pub fn new(room: &'a Room, probe: Probe<'a>, right: Right<'a>, now: Timestamp) -> Self {
-        let (pods, toll, none) = (probe.count(u32::MAX / 2), Toll::default(), FixedBitSet::new);
+    pub fn new(room: &'a Room, probe: Probe<'a>, right: Right<'a>, most_free: u32, now: Timestamp) -> Self {
+        let pods = if most_free == 0 { 0 } else { probe.count(u32::MAX / 2) };
+        let (toll, none) = (Toll::default(), FixedBitSet::new);
         let mut clearing = Self {
             room,
             probe,

@@ -35,6 +35,7 @@ impl Scheduler {
                 for &site in &sites {
                     self.line.groups[id].outlooks[site] = Outlook::UNKNOWN;
                     unset(&mut self.sites[site].hopeless, id);
+                    self.sites[site].is_reservation_current = false;
                 }
                 self.line.stale.grow_and_insert(id);
                 self.line.retry(id, &mut self.accounts);
@@ -91,6 +92,7 @@ impl Scheduler {
     fn settle_site(&mut self, index: usize) {
         let site = &mut self.sites[index];
         let [on_nodes, in_pools] = site.room.settle();
+        site.prospects.clear();
         if std::mem::take(&mut site.room.has_grown) {
             site.hopeless.clear();
         }
@@ -110,29 +112,37 @@ impl Scheduler {
 
     /// Room was freed on these nodes of a worker, and in the quotas of these namespaces.
     fn wake_groups(&mut self, index: usize, [on_nodes, in_pools]: [&BTreeSet<Slot>; 2], relieved: &BTreeSet<Name>) {
+        self.sites[index].is_reservation_current = false;
         let Site { room, reservation, .. } = &self.sites[index];
-        let prospects: Vec<_> = on_nodes.iter().map(|slot| Prospect::new(room, *slot)).collect();
-        let is_relieved = |group: &Group| !relieved.is_empty() && relieved.contains(group.smallest.namespace());
-        let is_concerned = |group: &Group| {
-            let priority = if group.is_reclaiming { i64::MAX } else { group.priority.into() };
-            !in_pools.is_empty()
-                || is_relieved(group)
-                || prospects.iter().any(|each| each.may_fit(&group.sketch, priority))
-        };
-        // There may be many Jobs that have preempted, so each hears only of its own nodes.
-        let groups =
-            self.line.groups.iter().filter(|(_, group)| group.hold_up != Some(HoldUp::Victims) && is_concerned(group));
-        let groups = groups.filter(|(_, group)| group.outlooks[index].is_open == Some(true));
-        let groups: Vec<_> = groups.map(|(id, group)| (id, is_relieved(group))).collect();
         let residents = on_nodes.iter().flat_map(|slot| room.grid(Tier::Nodes).residents(*slot));
         let claimants =
             residents.filter(|each| is_claim(each)).filter_map(|claim| Some(&room.tenants[claim.tenant?].job));
         let claimants: Vec<_> = claimants.chain(reservation).filter_map(|job| self.line.group_of(job)).collect();
-        // A Job's own claim is in no prospect.
-        for (id, is_due) in groups.into_iter().chain(claimants.into_iter().map(|id| (id, true))) {
-            self.note_freed(id, index, on_nodes, in_pools);
-            if is_due {
-                self.line.retry(id, &mut self.accounts);
+        for id in claimants {
+            self.give_leads(id, index, on_nodes.iter().copied());
+            self.line.retry(id, &mut self.accounts);
+        }
+
+        // There may be many Jobs that have preempted, so each hears only of its own nodes.
+        let listens =
+            |group: &Group| group.hold_up != Some(HoldUp::Victims) && group.outlooks[index].is_open == Some(true);
+        let mut prospects: Vec<_> =
+            on_nodes.iter().map(|slot| (*slot, Prospect::new(&self.sites[index].room, *slot))).collect();
+        for id in self.line.ids() {
+            let group = &self.line.groups[id];
+            let leads = prospects.iter_mut().filter_map(|(slot, prospect)| group.may_fit(prospect).then_some(*slot));
+            let leads: SmallVec<[_; 4]> = leads.take(MAX_LEADS + 1).collect();
+            let is_relieved = !relieved.is_empty() && relieved.contains(group.smallest.namespace());
+            let fits_pool = |probe: Probe| in_pools.iter().any(|slot| probe.capacity(*slot) > 0);
+            let has_pool = !in_pools.is_empty() && self.probe(group, index, Tier::Pools).is_some_and(fits_pool);
+            if (has_pool || is_relieved || !leads.is_empty()) && listens(group) {
+                self.give_leads(id, index, leads.into_iter());
+                if has_pool {
+                    self.line.groups[id].outlooks[index].in_pools = u32::MAX;
+                }
+                if has_pool || is_relieved {
+                    self.line.retry(id, &mut self.accounts);
+                }
             }
         }
     }
@@ -143,33 +153,23 @@ impl Scheduler {
         }
     }
 
-    fn note_freed(&mut self, id: GroupId, index: usize, on_nodes: &BTreeSet<Slot>, in_pools: &BTreeSet<Slot>) {
-        let group = &self.line.groups[id];
-        let fits_pool = |probe: Probe| in_pools.iter().any(|slot| probe.capacity(*slot) > 0);
-        let has_pool = !in_pools.is_empty() && self.probe(group, index, Tier::Pools).is_some_and(fits_pool);
-        let probe = self.probe(group, index, Tier::Nodes);
-        let is_lead = |slot: &&Slot| {
-            probe
-                .as_ref()
-                .is_some_and(|probe| probe.capacity(**slot) > 0 || self.gains(group, index, probe, **slot).1 > 0)
-        };
-        let leads: SmallVec<[_; 2]> =
-            on_nodes.iter().filter(is_lead).map(|slot| (index, *slot)).take(MAX_LEADS + 1).collect();
-        drop(probe);
+    fn give_leads(&mut self, id: GroupId, index: usize, slots: impl ExactSizeIterator<Item = Slot>) {
         let group = &mut self.line.groups[id];
-        if has_pool || leads.len() > MAX_LEADS {
-            group.outlooks[index] = Outlook::UNKNOWN;
-            self.line.retry(id, &mut self.accounts);
-        } else if !leads.is_empty() {
-            group.leads.extend(leads);
-            self.line.wake(id, &mut self.accounts);
+        if slots.len() > MAX_LEADS {
+            (group.outlooks[index], group.is_unsure) = (Outlook::UNKNOWN, true);
+        } else {
+            group.leads.extend(slots.map(|slot| (index, slot)));
         }
+        self.line.wake(id, &mut self.accounts);
     }
 
     /// Adds to a group's bounds what its leads are still worth. Most often an earlier group has taken the room.
     pub(super) fn follow_leads(&mut self, id: GroupId) {
         for (index, slot) in std::mem::take(&mut self.line.groups[id].leads) {
             let group = &self.line.groups[id];
+            if group.owner.is_none() && !group.may_fit(self.sites[index].prospect(slot)) {
+                continue;
+            }
             let gains = self.probe(group, index, Tier::Nodes).map(|probe| self.gains(group, index, &probe, slot));
             let (group, (free, preempted)) = (&mut self.line.groups[id], gains.unwrap_or_default());
             let outlook = &mut group.outlooks[index];

@@ -11,6 +11,7 @@ mod tenant;
 use std::{collections::BTreeSet, sync::Arc};
 
 use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
 use internment::ArcIntern;
 
 use self::quota::Counting;
@@ -47,6 +48,10 @@ pub struct Site {
     have_nodes_changed: bool,
     /// The one Job that has reserved room here.
     pub(super) reservation: Option<Uid>,
+    /// No room has come free since that reservation's nodes were chosen.
+    pub(super) is_reservation_current: bool,
+    /// Of the nodes that were asked about since the room was last settled.
+    pub(super) prospects: HashMap<Slot, Prospect>,
     /// Jobs here that run fewer pods than they want.
     pub(super) narrowed: BTreeSet<Uid>,
     /// The groups that would not fit here even without any of our Jobs.
@@ -100,6 +105,10 @@ impl Site {
     /// Some of its free room is meant for one Job.
     pub(super) fn is_guarded(&self) -> bool {
         !self.room.guarded.is_empty()
+    }
+
+    pub(super) fn prospect(&mut self, slot: Slot) -> &mut Prospect {
+        self.prospects.entry(slot).or_insert_with(|| Prospect::new(&self.room, slot))
     }
 
     pub(super) fn has_pools(&self) -> bool {

@@ -1,30 +1,48 @@
 //! A rough and quick test of whether a pod can fit on a node. It rules out most waiting groups when room is freed.
 
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use internment::ArcIntern;
+
 use super::{
     grid::{Resident, Slot},
     room::{Room, Tier},
     tenant::Role,
 };
-use crate::placement::{Resources, resources::is_device};
+use crate::placement::{NodeFacts, Template, pod::NodeRules, resources::is_device};
+
+/// A worker's policies only add to a pod's request, so what does not fit by this fits nowhere.
+#[derive(Debug)]
+pub struct Sketch {
+    request: Amounts,
+    /// `None` if a RuntimeClass may add tolerations.
+    rules: Option<ArcIntern<NodeRules>>,
+}
 
 /// CPU, memory, and all devices together.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sketch([i64; 3]);
+struct Amounts([i64; 3]);
 
 /// The most that one node can offer to each priority.
+#[derive(Debug)]
 pub struct Prospect {
-    free: Sketch,
+    node: Option<Arc<NodeFacts>>,
+    free: Amounts,
     /// With the room of all Jobs up to each priority, in rising order.
-    steps: Vec<(i64, Sketch)>,
+    steps: Vec<(i64, Amounts)>,
+    admits: HashMap<ArcIntern<NodeRules>, bool>,
 }
 
 impl Sketch {
-    pub fn of(request: &Resources) -> Self {
-        let mut sketch = Self::default();
-        request.iter().for_each(|(name, amount)| sketch.add(name, amount));
-        sketch
+    pub fn of(template: &Template) -> Self {
+        let mut request = Amounts::default();
+        template.request().iter().for_each(|(name, amount)| request.add(name, amount));
+        Self { request, rules: template.runtime_class.is_none().then(|| template.shape.rules.clone()) }
     }
+}
 
+impl Amounts {
     fn add(&mut self, resource: &str, amount: i64) {
         let (part, amount) = match resource {
             "cpu" => (0, amount),
@@ -39,7 +57,7 @@ impl Sketch {
 
 impl Prospect {
     pub fn new(room: &Room, slot: Slot) -> Self {
-        let (grid, mut free) = (room.grid(Tier::Nodes), Sketch::default());
+        let (grid, mut free) = (room.grid(Tier::Nodes), Amounts::default());
         grid.columns().iter().for_each(|column| free.add(&column.name, column.free.get(slot).copied().unwrap_or(0)));
         let level = |resident: &Resident| {
             let tenant = &room.tenants[resident.tenant?];
@@ -53,13 +71,22 @@ impl Prospect {
             amounts.for_each(|(name, amount)| sum.add(name, amount.saturating_mul(resident.pods.into())));
             Some((level, *sum))
         });
-        Self { free, steps: steps.collect() }
+        let node = grid.space(slot).and_then(|space| space.node.clone());
+        Self { node, free, steps: steps.collect(), admits: HashMap::default() }
     }
 
     /// Whether such a pod may fit, if it can displace the Jobs below a priority.
-    pub fn may_fit(&self, pod: &Sketch, priority: i64) -> bool {
+    pub fn may_fit(&mut self, pod: &Sketch, priority: i64) -> bool {
         let step = self.steps.iter().take_while(|(other, _)| *other < priority).last();
         let most = step.map_or(&self.free, |(_, most)| most);
-        pod.0.iter().zip(most.0).all(|(asked, most)| *asked <= most.max(0))
+        pod.request.0.iter().zip(most.0).all(|(asked, most)| *asked <= most.max(0))
+            && pod.rules.as_ref().is_none_or(|rules| self.admits(rules))
+    }
+
+    fn admits(&mut self, rules: &ArcIntern<NodeRules>) -> bool {
+        self.admits.get(rules).copied().unwrap_or_else(|| {
+            let admits = self.node.as_ref().is_some_and(|node| rules.obstacle(node).is_none());
+            *self.admits.entry(rules.clone()).or_insert(admits)
+        })
     }
 }
