@@ -1,5 +1,7 @@
 //! The `Queue` resource. Doc comments here become the CRD's descriptions.
 
+#![expect(clippy::duplicated_attributes, reason = "columns have equal types")]
+
 use std::collections::BTreeMap;
 
 use kube::{CustomResource, KubeSchema};

@@ -2,6 +2,7 @@
 //!
 //! Its tests, the placement benchmark and the replay all use this one model.
 
+mod baseline;
 pub mod benchmark;
 #[cfg(test)]
 mod choices;

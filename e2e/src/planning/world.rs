@@ -10,7 +10,7 @@ use std::{
 use jiff::Timestamp;
 use jobferry::{
     observe::{Labels, Uid},
-    placement::{Grant, Holding, Need, Occupant, Scheduler, Size, Template, Tenure, Ticket, Verdict},
+    placement::{Grant, Holding, Need, Occupant, Scheduler, Template, Tenure, Ticket, Verdict},
 };
 
 use super::{
@@ -42,7 +42,7 @@ pub struct World {
     pub busy_gpus: i64,
     timers: BTreeMap<(Timestamp, usize), Timer>,
     timers_set: usize,
-    unheeded: VecDeque<Verdict>,
+    pub(super) unheeded: VecDeque<Verdict>,
 }
 
 pub struct Job {
@@ -234,28 +234,7 @@ impl World {
         }
     }
 
-    /// The baseline. A cluster's quota is its GPUs, and it takes only pods that one of its nodes can hold.
-    fn send_to_first_with_quota(&mut self) {
-        let Some(unsent) = self.unsent.take() else { return };
-        let mut quotas: Vec<i64> = self.clusters.iter().map(|cluster| cluster.gpus().sum()).collect();
-        for job in &self.jobs {
-            job.place.iter().for_each(|place| quotas[place.cluster] -= job.spec.gpus_each() * i64::from(job.left));
-        }
-        let is_left = |job: &JobId| {
-            let (each, pods) = (self.jobs[*job].spec.gpus_each(), self.jobs[*job].left);
-            let takes =
-                |at: &usize| quotas[*at] >= each * i64::from(pods) && self.clusters[*at].gpus().any(|n| n >= each);
-            let Some(cluster) = (0..quotas.len()).find(takes) else { return true };
-            quotas[cluster] -= each * i64::from(pods);
-            self.assign(*job, cluster, Grant { worker: <_>::default(), size: Size::default(), width: pods });
-            self.unheeded.push_back(Verdict::Resized(uid(*job), pods));
-            false
-        };
-        let unsent = unsent.into_iter().filter(is_left).collect();
-        self.unsent = Some(unsent);
-    }
-
-    fn assign(&mut self, job: JobId, cluster: usize, grant: Grant) {
+    pub(super) fn assign(&mut self, job: JobId, cluster: usize, grant: Grant) {
         let (tenure, since) = (Tenure::Fixed, self.now);
         self.jobs[job].place = Some(Place { cluster, grant, tenure, since, preferred: Vec::new(), pods: Vec::new() });
     }

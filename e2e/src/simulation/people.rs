@@ -110,7 +110,7 @@ impl World {
 
     fn operate(&mut self, worker: usize) {
         let choice = self.random.u32(..12);
-        let is_out = choice == 4 && self.sites[worker].is_cut;
+        let is_out = (4..8).contains(&choice) && self.sites[worker].is_cut;
         self.set_worker(worker, json!({"drain": choice < 3, "cordon": choice == 3, "outOfService": is_out}));
     }
 

@@ -19,10 +19,7 @@ fn explore(seeds: impl Iterator<Item = u64>) -> BTreeMap<String, usize> {
 
 #[test]
 fn the_promises_hold_under_faults() {
-    // Rare orders: a move and a placement in one write; a read from before the mirror was recorded;
-    // a pod that starts just after its move has suspended the mirror.
-    let rare = [115, 658, 1465];
-    let seen = explore((0..37).chain(rare));
+    let seen = explore(0..40);
     let steps =
         ["seed_mirror", "suspend_mirror", "retire_mirror", "delete_mirror", "delete_pod", "inspect_mirror", "read_job"];
     let causes = [

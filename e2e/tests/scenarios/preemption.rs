@@ -42,6 +42,7 @@ fn only_those_go_whose_room_makes_the_pod_fit_and_that_can_move() {
     let anchored = stage.start_on_east("anchored", merged(asking(4), mounting_a_claim()));
     stage.submit("too-large", urgent(asking(8))).await_state("Waiting");
     stage.submit("polite", merged(urgent(asking(4)), pod(json!({"preemptionPolicy": "Never"})))).await_state("Waiting");
+    stage.submit("idle", merged(urgent(asking(4)), json!({"parallelism": 0}))).await_state("Waiting: No worker");
     whole.assert_undisturbed();
 
     stage.start_on_east("first", urgent(asking(4)));
@@ -55,7 +56,7 @@ fn only_those_go_whose_room_makes_the_pod_fit_and_that_can_move() {
 #[test]
 fn freed_room_goes_to_the_job_that_asked_even_across_a_restart() {
     let stage = stage(&[4, 4], &[]);
-    let spared = stage.start_on_east("spared", merged(asking(4), json!({})));
+    let spared = stage.start_on_east("spared", asking(4));
     let victim = stage.start_on_east("victim", merged(asking(2), pod_annotation(SLOW_EXIT)));
     let job = stage.submit("job", urgent(asking(4)));
     job.await_state("The Job has room on worker east once the Jobs in its way have stopped.");

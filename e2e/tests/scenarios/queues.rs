@@ -75,6 +75,23 @@ fn parallelism_never_passes_a_limit_and_follows_it_up() {
 }
 
 #[test]
+fn an_elastic_job_grows_in_place_as_far_as_its_limit() {
+    let stage = Stage::with_gpus(&[3], &[]);
+    let job = stage.submit("job", merged(indexed(2, 2), asking(1)));
+    job.await_running(&stage.east, 2);
+    stage.add_queue("team", &stage.namespace, json!({"limit": {GPU: 3}}));
+    stage.crash();
+    job.edit(json!({"completions": 5, "parallelism": 5}));
+    stage.restart();
+    let is_narrowed = |mirror: &Value| mirror["spec"]["completions"] == 5 && mirror["spec"]["parallelism"] == 3;
+    stage.east.await_object(&job.path, "is scaled and narrowed", is_narrowed);
+    job.await_running(&stage.east, 3).iter().for_each(|pod| stage.east.kubelet.exit(pod, 0));
+    job.await_count("succeeded", 3);
+    job.finish(&stage.east, 2);
+    assert_eq!(job.indexes_run(&stage.east), [0, 1, 2, 3, 4]);
+}
+
+#[test]
 fn idle_room_is_lent_by_weight_and_a_namespace_without_a_queue_weighs_one() {
     let stage = Stage::with_gpus(&[4], &[]);
     let alone = stage.add_namespace("alone");

@@ -9,7 +9,7 @@ use crate::{
     agenda::Failure,
     api::names,
     dispatch::*,
-    observe::{Change, Version},
+    observe::{Change, Key, Version},
     placement::{Namespace, Node},
 };
 
@@ -88,6 +88,14 @@ impl Bench {
         self.jobs.push(job);
         let job = self.store(&name, json!({}));
         self.dispatcher.observe(Input::Jobs(Change::Applied(job)), self.now);
+    }
+
+    /// One Queue for all namespaces, instead of the last.
+    fn add_queue(&mut self, mut spec: Value) {
+        self.version += 1;
+        spec["namespaceSelector"] = json!({});
+        let queue = json!({"metadata": {"name": "all", "resourceVersion": Version(self.version)}, "spec": spec});
+        self.dispatcher.observe(Input::Queues(Change::Applied(Queue::decode(&queue.to_string()).unwrap())), self.now);
     }
 
     fn store(&mut self, name: &str, status: Value) -> std::sync::Arc<HubJob> {
@@ -187,4 +195,42 @@ fn a_silence_that_only_a_standby_noticed_loses_no_worker() {
     bench.dispatcher.set_leading(true);
     assert!(!silence(&mut bench, 8));
     assert!(silence(&mut bench, 4));
+}
+
+#[test]
+fn a_record_without_a_width_gets_one_once_its_job_is_in_a_queue() {
+    let mut bench = Bench::new(&[worker("east", json!({}))]);
+    bench.connect("east");
+    bench.submit();
+    bench.run(1, |order| order.step.worker().map(|_| Failure::Outdated));
+    let older = bench.jobs[0]["status"].to_string().replace(r#",\"width\":1"#, "");
+    let job = bench.store("0", serde_json::from_str(&older).unwrap());
+    bench.dispatcher.observe(Input::Jobs(Change::Applied(job)), bench.now);
+    [false, true].into_iter().for_each(|is_leading| bench.dispatcher.set_leading(is_leading));
+    let has_width = |bench: &mut Bench| {
+        bench.run(1, |order| order.step.worker().map(|_| Failure::Outdated));
+        bench.jobs[0].to_string().contains("width")
+    };
+    assert!(!has_width(&mut bench));
+    bench.add_queue(json!({}));
+    assert!(has_width(&mut bench));
+}
+
+#[test]
+fn a_job_stays_charged_while_its_record_may_still_land() {
+    for failure in [None, Some(Failure::Unknown("timeout".into()))] {
+        let mut bench = Bench::new(&[worker("east", json!({}))]);
+        bench.connect("east");
+        bench.add_queue(json!({"limit": {"pods": 1}}));
+        (0..2).for_each(|_| bench.submit());
+        let is_placing = |step: &Step| matches!(step, Step::WriteStatus { purpose: Purpose::Place(_), .. });
+        let first = bench.dispatcher.orders(bench.now).into_iter().find(|order| is_placing(&order.step)).unwrap();
+        match failure {
+            Some(failure) => bench.dispatcher.reply(first, Err(failure), bench.now),
+            None => bench.add_queue(json!({"limit": {"pods": 1}, "weight": 2})),
+        }
+        bench.dispatcher.orders(bench.now);
+        let second = &bench.dispatcher.memories[&Key::new("team", "1")];
+        assert!(second.assigned.is_none());
+    }
 }

@@ -5,7 +5,6 @@ use std::{
     time::Duration,
 };
 
-use fixedbitset::FixedBitSet;
 use jiff::Timestamp;
 
 use super::{
@@ -25,20 +24,11 @@ const MAX_OBSTACLES: usize = 4;
 /// About twenty times what a reason takes for one node, and for one worker.
 const PAUSE_PER_NODE: Duration = Duration::from_nanos(100);
 const PAUSE_PER_WORKER: Duration = Duration::from_micros(40);
-/// Time that was not used can be made up for, up to this much.
-const BURST: Duration = Duration::from_millis(5);
 /// A new reason costs one write for each Job of its group. It is kept this long for each, and longer if it
 /// keeps changing.
 const PAUSE_PER_TOLD_JOB: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(5));
 const POOLS_HINT: &str =
     " If an autoscaler can add nodes to a worker, declare them in the autoscaledPools of its WorkerCluster.";
-
-/// Spreads work that can wait over time, group by group.
-#[derive(Debug, Default)]
-pub struct Pace {
-    pub ready: Timestamp,
-    cursor: GroupId,
-}
 
 #[derive(Debug, Default)]
 pub struct Telling {
@@ -51,19 +41,6 @@ pub struct Telling {
     /// How many reasons have followed each other closely.
     streak: u32,
     streak_ends: Timestamp,
-}
-
-impl Pace {
-    pub fn spend(&mut self, time: Duration, now: Timestamp) {
-        self.ready = after(self.ready.max(now.checked_sub(BURST).unwrap_or(now)), time);
-    }
-
-    /// The next of these groups, in rotation, if there is time for one.
-    pub fn next(&mut self, groups: &FixedBitSet, now: Timestamp) -> Option<GroupId> {
-        (self.ready <= now).then_some(())?;
-        self.cursor = groups.ones().find(|id| *id > self.cursor).or(groups.minimum())?;
-        Some(self.cursor)
-    }
 }
 
 impl Telling {

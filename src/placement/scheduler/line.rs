@@ -58,6 +58,8 @@ pub struct Group {
     pub smallest: ArcIntern<Template>,
     pub sketch: Sketch,
     pub members: BTreeMap<Ticket, Uid>,
+    /// The first of those, without a look into the map.
+    oldest: Ticket,
     /// By the worker's position.
     pub outlooks: Vec<Outlook>,
     /// Workers and their nodes on which room was freed that the bounds do not include yet.
@@ -109,7 +111,7 @@ impl Group {
     }
 
     pub fn turn(&self) -> Turn {
-        (Reverse(self.priority), self.first().0)
+        (Reverse(self.priority), self.oldest)
     }
 
     /// Whether a node may take one of its pods, by a rough test that does not know its own claim.
@@ -150,6 +152,7 @@ impl Line {
                 sketch: Sketch::of(&smallest),
                 smallest,
                 members: BTreeMap::new(),
+                oldest: ticket,
                 outlooks: vec![Outlook::UNKNOWN; sites],
                 leads: SmallVec::new(),
                 is_unsure: true,
@@ -160,8 +163,10 @@ impl Line {
                 awake: None,
             })
         });
-        self.groups[id].members.insert(ticket, job.clone());
-        self.groups[id].telling.untold.insert(job.clone());
+        let group = &mut self.groups[id];
+        group.members.insert(ticket, job.clone());
+        group.oldest = group.oldest.min(ticket);
+        group.telling.untold.insert(job.clone());
         self.members.insert(job.clone(), (id, ticket));
         self.joined.insert(id);
         self.wake(id, accounts);
@@ -173,7 +178,8 @@ impl Line {
         let group = &mut self.groups[id];
         group.members.remove(&ticket);
         group.telling.untold.remove(job);
-        if !group.members.is_empty() {
+        if let Some(oldest) = group.members.keys().next() {
+            group.oldest = *oldest;
             return if group.awake.is_some() {
                 self.wake(id, accounts)
             };

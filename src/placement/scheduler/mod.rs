@@ -12,6 +12,7 @@ mod line;
 mod offers;
 mod pass;
 mod preempt;
+mod review;
 mod rights;
 
 mod victims;
@@ -26,9 +27,9 @@ pub use self::holdings::{Holding, Tenure};
 use self::{
     account::Accounts,
     claims::Claim,
-    explain::Pace,
     holdings::Held,
     line::{GroupId, Line},
+    review::Pace,
 };
 use super::{Need, Payer, Policy, PolicyKind, Site, Size, Ticket, Totals};
 use crate::{
@@ -170,16 +171,6 @@ impl Scheduler {
     /// What the payer's placed Jobs ask for.
     pub fn usage(&self, payer: &Payer) -> Option<&Totals> {
         self.accounts.find(payer).map(|account| &account.used)
-    }
-
-    /// When [`Scheduler::review`] has something to do.
-    pub fn next_review(&self) -> Option<Timestamp> {
-        let line = &self.line;
-        let explain = (!line.unexplained.is_empty() || !line.stale.is_clear()).then_some(self.explaining.ready);
-        let search = (self.sweep.is_some() || !line.doubted.is_clear()).then_some(self.searching.ready);
-        let tell = (!line.joined.is_empty()).then_some(Timestamp::MIN);
-        let recheck = self.rechecks.first().map(|(due, _)| *due);
-        [explain, search, tell, recheck, line.postponed.first().map(|(due, _)| *due)].into_iter().flatten().min()
     }
 
     fn position(&self, name: &str) -> Result<usize, usize> {

@@ -40,6 +40,8 @@ pub struct Offer {
 
 /// Lower is better: failed starts, then preference.
 pub type Favour = (u32, Reverse<i32>);
+/// Lower is better: the pods that fit come first.
+type Score = (Reverse<u32>, Favour, Tightness);
 
 impl<'a> Search<'a> {
     pub fn new(scheduler: &'a Scheduler, group: &'a Group, outlooks: &'a mut [Outlook], now: Timestamp) -> Self {
@@ -85,7 +87,7 @@ impl<'a> Search<'a> {
         let most = self.wanted.min(self.allowance(template));
         let mut candidates = if most >= enough { self.candidates(template, reach, enough) } else { return None };
         let mut to_compare = if template.request().device().is_some() { COMPARED_WORKERS } else { 1 };
-        let mut best: Option<((Reverse<u32>, Favour, Tightness), usize)> = None;
+        let mut best: Option<(Score, usize)> = None;
         while to_compare > 0
             && let Some(Reverse((favour, _, index))) = candidates.pop()
         {

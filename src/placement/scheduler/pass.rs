@@ -1,6 +1,6 @@
 //! Goes down the line, and acts on the best choice for each Job.
 
-use std::{ops::Range, time::Duration};
+use std::time::Duration;
 
 use internment::ArcIntern;
 use jiff::Timestamp;
@@ -8,24 +8,15 @@ use jiff::Timestamp;
 use super::{
     Bars, Grant, Holding, Scheduler, Tenure, Verdict,
     account::Entry,
-    explain::Pace,
     holdings::is_strict,
-    line::{GroupId, HoldUp, Line, Outlook},
+    line::{GroupId, HoldUp, Outlook},
     offers::{Offer, Search},
     preempt::Plan,
 };
-use crate::{
-    observe::Uid,
-    placement::{Need, Site, Template, site::Tier},
-    time::after,
-};
+use crate::placement::{Need, Site, Template, site::Tier};
 
 /// About twenty times what the search for victims takes for one Job.
 const PAUSE_PER_SEARCHED_JOB: Duration = Duration::from_micros(3);
-
-const RECHECK: Duration = Duration::from_secs(45);
-const SWEPT_WORKERS: usize = 4;
-const PAUSE_PER_SWEEP: Duration = Duration::from_micros(200);
 
 enum Choice {
     Place(Offer),
@@ -48,21 +39,6 @@ impl Scheduler {
         std::mem::take(&mut self.verdicts)
     }
 
-    /// Does a little of the work that can wait: giving reasons, and looking again for victims.
-    pub fn review(&mut self, now: Timestamp, bars: Bars) -> Vec<Verdict> {
-        while let Some((_, job)) = self.rechecks.first().filter(|(due, _)| *due <= now).cloned() {
-            self.rechecks.pop_first();
-            self.look_around(&job, now);
-        }
-        let mut verdicts = self.run(now, false, bars);
-        while self.dispel_doubt(now) {
-            verdicts.extend(self.run(now, false, bars));
-        }
-        self.explain(now, bars);
-        verdicts.append(&mut self.verdicts);
-        verdicts
-    }
-
     fn next(&mut self) -> Option<Entry> {
         self.settle();
         for id in self.accounts.take_unranked() {
@@ -73,38 +49,6 @@ impl Scheduler {
             self.accounts.set_rank(id, rank);
         }
         self.accounts.pop()
-    }
-
-    /// A Job whose victims are slow to stop takes room elsewhere, if there is some.
-    fn look_around(&mut self, job: &Uid, now: Timestamp) {
-        let Some(id) = self.line.group_of(job).filter(|id| self.line.groups[*id].hold_up == Some(HoldUp::Victims))
-        else {
-            return;
-        };
-        self.line.groups[id].outlooks.fill(Outlook::UNKNOWN);
-        self.line.retry(id, &mut self.accounts);
-        self.rechecks.insert((after(now, RECHECK), job.clone()));
-    }
-
-    /// Has a doubted group look for victims anew on a few workers, if there is time for that.
-    fn dispel_doubt(&mut self, now: Timestamp) -> bool {
-        let next = |line: &mut Line, pace: &mut Pace| {
-            Some((pace.next(&line.doubted, now).inspect(|id| line.doubted.remove(*id))?, 0))
-        };
-        let ongoing =
-            self.sweep.take_if(|_| self.searching.ready <= now).filter(|(id, _)| self.line.groups.contains(*id));
-        let Some((id, first)) = ongoing.or_else(|| next(&mut self.line, &mut self.searching)) else { return false };
-        let end = first + SWEPT_WORKERS;
-        self.sweep = (end < self.sites.len()).then_some((id, end));
-        self.forget_victims(id, first..end);
-        self.line.retry(id, &mut self.accounts);
-        self.searching.spend(PAUSE_PER_SWEEP, now);
-        true
-    }
-
-    fn forget_victims(&mut self, id: GroupId, sites: Range<usize>) {
-        let outlooks = self.line.groups[id].outlooks.iter_mut().take(sites.end).skip(sites.start);
-        outlooks.filter(|outlook| outlook.is_open != Some(false)).for_each(|outlook| outlook.by_preempting = u32::MAX);
     }
 
     fn try_group(&mut self, id: GroupId, now: Timestamp, is_patient: bool, bars: Bars) {
@@ -200,7 +144,7 @@ impl Scheduler {
             self.hold(&victim, holding);
             self.verdicts.push(Verdict::Preempted { victim, by: job.clone() });
         }
-        self.rechecks.insert((after(now, RECHECK), job.clone()));
+        self.look_around_later(&job, now);
         if has_reclaimed {
             *self.reclaims.entry(job).or_default() += 1;
         }

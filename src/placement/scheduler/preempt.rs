@@ -21,7 +21,7 @@ use crate::{
 const COMPARED_JOBS: usize = 1000;
 /// What looking at a worker costs, as a number of Jobs.
 const JOBS_PER_WORKER: usize = 100;
-const COMPARED_MATES: usize = 256;
+const COMPARED_MATES: usize = 128;
 
 pub struct Plan {
     pub site: usize,
@@ -125,7 +125,8 @@ impl<'a> Search<'a> {
             site.quota(&probe.shape, group.owner.as_ref(), group.priority).map_or(most, |(pods, _)| most.min(pods));
         (most >= enough && self.outlooks[index].by_any_means() >= enough).then_some(())?;
         // What pools can add costs no Job its place.
-        let in_pools = self.scheduler.probe(group, index, Tier::Pools)?.pack(most);
+        let pools = site.has_pools().then(|| self.scheduler.probe(group, index, Tier::Pools)).flatten();
+        let in_pools = pools.map(|pools| pools.pack(most)).unwrap_or_default();
         let pooled = total(&in_pools);
         let (enough, most) = (enough.saturating_sub(pooled), most - pooled);
         let lasting = probe.count_lasting(enough);
@@ -143,6 +144,7 @@ impl<'a> Search<'a> {
 
         // Jobs that must go for the limit's sake may well leave all the room that is needed.
         let for_limit = self.mates_to_displace(possible.min(most) + pooled, &[])?;
+        self.searched_jobs += self.mates.get().map_or(0, Vec::len);
         let cleared = clearing.clear(possible.min(most), for_limit.iter().filter_map(|mate| site.room.id(mate.job)));
         (cleared >= enough).then_some(())?;
         let mut victims: Vec<_> = clearing.victims().map(|(id, cost)| (&site.room.tenants[id].job, cost)).collect();

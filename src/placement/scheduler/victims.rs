@@ -4,6 +4,7 @@ use std::{cmp::Reverse, collections::BinaryHeap, iter::Sum};
 
 use fixedbitset::FixedBitSet;
 use jiff::{SignedDuration, Timestamp};
+use smallvec::SmallVec;
 
 use super::rights::{Right, Toll};
 use crate::placement::{
@@ -107,6 +108,8 @@ pub struct Clearing<'a> {
 
 /// Victims for each pod gained, in thousandths, and then their cost.
 type Price = (u64, i32, [u64; 3]);
+/// A node's price, with what breaks ties. The cheapest is the greatest.
+type Bid = Reverse<(Price, u32, Slot)>;
 
 impl<'a> Clearing<'a> {
     pub fn new(room: &'a Room, probe: Probe<'a>, right: Right<'a>, most_free: u32, now: Timestamp) -> Self {
@@ -132,31 +135,39 @@ impl<'a> Clearing<'a> {
 
     /// How many pods fit without all who may be displaced; the count may stop at `most`. Also how many Jobs it saw.
     pub fn survey(&mut self, most: u32) -> (u32, usize) {
-        let (mut promising, mut seen) = (Vec::new(), 0);
-        for (id, other) in self.room.yielding().take_while(|(_, other)| self.right.reaches(Some(other.priority))) {
+        let (room, right, mut seen) = (self.room, self.right, 0);
+        for (id, other) in room.yielding().take_while(|(_, other)| right.reaches(Some(other.priority))) {
             seen += 1;
-            let slots = self.room.tenants[id].slots().filter(|slot| self.probe.has_hope(*slot));
-            let in_the_way = slots.map(|slot| self.probe.pods_in_the_way(slot, &other.shape.pod.request)).min();
-            if let Some(pods) = in_the_way.filter(|_| self.right.covers(other)) {
+            if room.tenants[id].slots().any(|slot| self.probe.has_hope(slot)) && right.covers(other) {
                 self.candidates.grow_and_insert(id);
-                let order = self.order(id);
-                promising.push(Reverse((pods.saturating_mul(order.0.jobs.into()), order, id)));
             }
         }
-        let (mut promising, mut surveyed, mut possible) = (BinaryHeap::from(promising), FixedBitSet::new(), self.pods);
-        while (possible < most || self.nodes.len() < SURVEYED_NODES.saturating_add(most as usize))
-            && let Some(Reverse((.., id))) = promising.pop()
-        {
-            for slot in self.room.tenants[id].slots() {
-                surveyed.grow(slot + 1);
-                if !surveyed.put(slot) {
-                    let gain = self.capacity(slot, &self.candidates).saturating_sub(self.capacity(slot, &self.gone));
-                    self.nodes.extend((gain > 0).then_some(slot));
-                    possible = possible.saturating_add(gain);
-                }
+        let mut order: Vec<_> = self.candidates.difference(&self.gone).collect();
+        let wanted_nodes = SURVEYED_NODES.saturating_add(most as usize);
+        let (mut surveyed, mut possible) = (FixedBitSet::with_capacity(self.probe.grid.ties.len()), self.pods);
+        // With few candidates all nodes are surveyed, in any order.
+        let is_partial = order.len() > wanted_nodes.saturating_mul(4);
+        if is_partial {
+            order.sort_by_cached_key(|id| self.outlay(*id));
+        }
+        for slot in order.into_iter().flat_map(|id| room.tenants[id].slots()).filter(|slot| !surveyed.put(*slot)) {
+            let cleared = self.capacity(slot, &self.candidates);
+            let gain = if cleared == 0 { 0 } else { cleared.saturating_sub(self.capacity(slot, &self.gone)) };
+            self.nodes.extend((gain > 0).then_some(slot));
+            possible = possible.saturating_add(gain);
+            if is_partial && possible >= most && self.nodes.len() >= wanted_nodes {
+                break;
             }
         }
         (possible, seen)
+    }
+
+    /// About how many Jobs like this one would have to go from its best node, and then its cost.
+    fn outlay(&self, id: TenantId) -> impl Ord + use<> {
+        let (order, request) = (self.order(id), &self.promise(id).shape.pod.request);
+        let slots = self.room.tenants[id].slots().filter(|slot| self.probe.has_hope(*slot));
+        let pods = slots.map(|slot| self.probe.pods_in_the_way(slot, request)).min().unwrap_or(u64::MAX);
+        (pods.saturating_mul(order.0.jobs.into()), order)
     }
 
     /// Chooses victims for up to so many pods, beside those who go `anyway`. Returns how many pods then fit.
@@ -199,7 +210,7 @@ impl<'a> Clearing<'a> {
     }
 
     /// The victims that make one more pod fit on a node, and their price.
-    fn bid(&self, slot: Slot, pods: u32) -> Option<(Reverse<(Price, u32, Slot)>, Vec<TenantId>)> {
+    fn bid(&self, slot: Slot, pods: u32) -> Option<(Bid, Vec<TenantId>)> {
         let lack = self.probe.shortfall(slot, self.capacity(slot, &self.gone) + 1, &is_among(&self.gone));
         let allows = |chosen: &[TenantId], id| {
             self.right.allows(&self.toll, chosen.iter().copied().chain([id]).map(|id| self.promise(id)))
@@ -264,11 +275,13 @@ impl<'a> Clearing<'a> {
 
     /// How many more pods fit on these Jobs' nodes when others are gone than before.
     fn gain(&self, jobs: &[TenantId], before: &dyn Fn(&Resident) -> bool, after: &dyn Fn(&Resident) -> bool) -> u32 {
-        let mut slots: Vec<_> = jobs.iter().flat_map(|id| self.room.tenants[*id].slots()).collect();
+        let slots = jobs.iter().flat_map(|id| self.room.tenants[*id].slots());
+        let mut slots: SmallVec<[_; 8]> = slots.filter(|slot| self.probe.has_hope(*slot)).collect();
         slots.sort_unstable();
         slots.dedup();
         let capacity = |slot, gone| self.probe.capacity_without(slot, Some(gone));
-        let gains = slots.into_iter().map(|slot| capacity(slot, after).saturating_sub(capacity(slot, before)));
+        let afterwards = slots.into_iter().map(|slot| (slot, capacity(slot, after))).filter(|(_, pods)| *pods > 0);
+        let gains = afterwards.map(|(slot, pods)| pods.saturating_sub(capacity(slot, before)));
         gains.fold(0, u32::saturating_add)
     }
 

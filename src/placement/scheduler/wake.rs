@@ -128,7 +128,13 @@ impl Scheduler {
             |group: &Group| group.hold_up != Some(HoldUp::Victims) && group.outlooks[index].is_open == Some(true);
         let mut prospects: Vec<_> =
             on_nodes.iter().map(|slot| (*slot, Prospect::new(&self.sites[index].room, *slot))).collect();
-        for id in self.line.ids() {
+        let is_any_news = !(in_pools.is_empty() && relieved.is_empty());
+        let concerned = self
+            .line
+            .groups
+            .iter()
+            .filter(|(_, group)| is_any_news || prospects.iter_mut().any(|each| group.may_fit(&mut each.1)));
+        for id in concerned.map(|(id, _)| id).collect::<Vec<_>>() {
             let group = &self.line.groups[id];
             let leads = prospects.iter_mut().filter_map(|(slot, prospect)| group.may_fit(prospect).then_some(*slot));
             let leads: SmallVec<[_; 4]> = leads.take(MAX_LEADS + 1).collect();

@@ -111,7 +111,12 @@ impl<'a> Probe<'a> {
             self.asks.iter().map(|ask| at(ask.free, slot) / ask.amount).min()
         } else {
             let lack = self.shortfall(slot, 0, gone.unwrap_or(&|_| false));
-            let fitting = self.asks.iter().zip(&lack).map(|(ask, lack)| (-lack).max(0) as i64 / ask.amount).min();
+            let fitting = self
+                .asks
+                .iter()
+                .zip(&lack)
+                .map(|(ask, lack)| if -lack < ask.amount.into() { 0 } else { -lack as i64 / ask.amount })
+                .min();
             fitting.filter(|_| lack.last() == Some(&0))
         };
         pods.unwrap_or(0).clamp(0, self.most_per_node().into()) as u32
@@ -167,7 +172,7 @@ impl<'a> Probe<'a> {
 
     /// Seats for up to so many pods, on the fullest nodes that take them.
     pub fn pack(&self, pods: u32) -> Seats {
-        let first = self.device().or(self.asks.first());
+        let first = self.scarcest();
         let fullness = |slot| (first.map(|ask| tightness(ask, slot)), self.grid.ties[slot], slot);
         let mut fullest: BinaryHeap<_> = self.fitting().map(|slot| Reverse(fullness(slot))).collect();
         fill(std::iter::from_fn(|| fullest.pop()).map(|Reverse((.., slot))| (slot, self.capacity(slot))), pods)
@@ -254,8 +259,16 @@ impl<'a> Probe<'a> {
     }
 
     fn fitting(&self) -> impl Iterator<Item = Slot> {
-        self.hopeful_slots()
-            .filter(|&slot| if self.is_plain(slot) { self.has_resources(slot) } else { self.capacity(slot) > 0 })
+        // One resource rules out most nodes of a full worker, and is quick to read.
+        let (free, amount) = self.scarcest().map_or((&[][..], 0), |ask| (ask.free, ask.amount));
+        let least = if self.claimant.is_some() { i64::MIN } else { amount };
+        let slots = free.iter().enumerate().filter(move |(_, free)| **free >= least).map(|(slot, _)| slot);
+        let fits = |slot| if self.is_plain(slot) { self.has_resources(slot) } else { self.capacity(slot) > 0 };
+        slots.filter(move |&slot| self.filter.admitted.contains(slot) && fits(slot))
+    }
+
+    fn scarcest(&self) -> Option<&Ask<'a>> {
+        self.device().or(self.asks.first())
     }
 
     /// The free amounts alone decide whether a pod fits.
