@@ -288,7 +288,8 @@ impl World {
         self.note("calm".into());
         self.replicas[0].lead(true);
         self.replicas[1].lead(false);
-        self.set_limit(6);
+        // Jobs on the worker that hangs stay charged.
+        self.set_limit(100);
         for worker in 0..WORKERS.len() {
             self.set_worker(worker, json!({"drain": false, "cordon": false, "outOfService": false}));
             let site = &mut self.sites[worker];
@@ -310,6 +311,7 @@ impl World {
             world.hub.jobs.get(&witness).filter(|job| !status_of(job).is_finished()).map(|job| job.to_string())
         })?;
         self.sites[0].is_cut = false;
+        self.set_limit(2);
         self.run_until(|world| {
             unrest(&world.hub.jobs, &world.sites).or(world.flights.first().map(|flight| flight.order.task.to_string()))
         })
