@@ -303,12 +303,39 @@ fn a_job_preempts_for_its_limit_and_then_uses_a_pool() {
 }
 
 #[test]
-fn room_that_is_coming_free_spares_a_victim() {
+fn room_that_is_coming_free_spares_a_victim_unless_it_never_comes() {
+    for workers in [&[&[8, 8][..]][..], &[&[8], &[8]]] {
+        let mut world = fleet(workers);
+        let [spared, deleted] = world.submit_all([Spec::gpus(8), Spec::gpus(8).priority(5)]);
+        world.delete(deleted);
+        let again = world.submit(Spec::gpus(8).priority(5));
+        assert!(world.reason(again).contains("once the Jobs in its way have stopped"));
+        world.run_for(Duration::from_mins(9));
+        assert!(world.victims().is_empty());
+        world.run_for(Duration::from_mins(3));
+        assert_eq!((world.victims(), world.running(again)), (vec![spared], 1));
+    }
+}
+
+#[test]
+fn a_guarantee_keeps_its_reservation_in_a_pool_from_a_higher_priority() {
+    let (mut world, owner) = (fleet(&[&[4]]), guaranteed("owner", 16));
+    world.configure("a", json!({}), 0, pool(2));
+    let [_, gang, _] =
+        world.submit_all([Spec::gpus(4), Spec::gang(3, 4), Spec::gpus(4)].map(|spec| spec.paid_by(&owner)));
+    world.submit(Spec::gang(3, 4).priority(100));
+    assert!(world.reason(gang).contains("reserved for it"));
+}
+
+#[test]
+fn a_higher_priority_takes_over_a_reservation_whose_nodes_it_needs() {
     let mut world = fleet(&[&[8, 8]]);
-    let [_, deleted] = world.submit_all([Spec::gpus(8), Spec::gpus(8).priority(5)]);
-    world.happen("deletion", |scheduler| scheduler.forget(&uid(deleted)));
-    let again = world.submit(Spec::gpus(8).priority(5));
-    assert!(world.reason(again).contains("once the Jobs in its way have stopped") && world.victims().is_empty());
+    world.submit_all([5, 5, 8].map(Spec::gpus));
+    world.submit(Spec::gpus(1));
+    let mut gang = Spec::gang(2, 8).priority(1);
+    gang.terms.may_preempt = false;
+    let [gang, late] = world.submit_all([gang, Spec::gpus(1)]);
+    assert!(world.reason(gang).contains("reserved for it") && world.running(late) == 0);
 }
 
 #[test]

@@ -92,10 +92,7 @@ impl Case {
         let (node, job) = (self.random.choice(self.nodes()).unwrap(), self.random.usize(..=newest));
         match self.random.u32(..8) {
             0..2 => self.world.set_cordon(node, self.random.u32(..3) == 0),
-            2 if self.world.jobs[job].place.is_none() => {
-                self.world.jobs[job].left = 0;
-                self.world.happen("deletion", |scheduler| scheduler.forget(&uid(job)));
-            }
+            2 if self.world.jobs[job].place.is_none() => self.world.delete(job),
             _ => {}
         }
     }
@@ -158,6 +155,28 @@ fn a_fresh_look_finds_nothing_that_the_bounds_have_hidden() {
                 assert_eq!(world.verdicts[before..], [], "seed {seed}");
             }
         });
+    }
+}
+
+#[test]
+fn nothing_stays_charged_after_pools_that_come_and_go_and_pods_that_never_stop() {
+    for seed in seeds() {
+        let mut case = Case::new(seed, Habit::Obey);
+        let pool = json!([{"name": "a", "allocatable": {GPU: 8, "cpu": 64, "memory": "1Ti"}, "labels": {"pool": "a"}, "maxNodes": 2}]);
+        let pools: Vec<_> = serde_json::from_value(pool).unwrap();
+        for _ in 0..40 {
+            let (spec, has_pools) = (case.any_job(), case.random.u32(..8) > 0);
+            case.world
+                .happen("edit", |s| s.set_site(&"w0".into(), &Labels::new(), 0, if has_pools { &pools } else { &[] }));
+            let newest = case.world.submit(spec);
+            let job = case.random.usize(..=newest);
+            if case.random.bool() {
+                case.world.delete(job);
+            }
+            case.world.run_for(Duration::from_secs(case.random.u64(..60)));
+        }
+        (0..case.world.jobs.len()).for_each(|job| case.world.delete(job));
+        assert!(case.payers.iter().all(|payer| case.world.scheduler.usage(payer).is_none()), "seed {seed}");
     }
 }
 

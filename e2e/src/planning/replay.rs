@@ -64,7 +64,11 @@ pub fn report() {
             let runs: Vec<_> = (0..SEEDS).map(|seed| replay(seed, JOBS, load, dispatch, order)).collect();
             let mean = |figure: fn(&Outcome) -> f64| runs.iter().map(figure).sum::<f64>() / SEEDS as f64;
             let (wait, large, used) = (mean(|run| run.mean_wait), mean(|run| run.large_wait), mean(|run| run.gpu_use));
-            println!("| {load} | {dispatch:?}, {order:?} | {wait:.1} min | {large:.1} min | {:.1}% |", 100.0 * used);
+            let name = match dispatch {
+                Dispatch::Jobferry => "jobferry".into(),
+                Dispatch::FirstWithQuota(habit) => format!("First with quota: {order:?}, {habit:?}"),
+            };
+            println!("| {load} | {name} | {wait:.1} min | {large:.1} min | {:.1}% |", 100.0 * used);
         }
     }
 }

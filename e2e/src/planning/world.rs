@@ -158,6 +158,12 @@ impl World {
         self.heed();
     }
 
+    /// Any pods of the Job never stop.
+    pub fn delete(&mut self, job: JobId) {
+        (self.jobs[job].left, self.jobs[job].place) = (0, None);
+        self.happen("deletion", |scheduler| scheduler.forget(&uid(job)));
+    }
+
     pub fn set_cordon(&mut self, (cluster, node): (usize, usize), is_cordoned: bool) {
         let Cluster { name: worker, machines, .. } = &mut self.clusters[cluster];
         Arc::make_mut(&mut machines[node].node.facts).is_cordoned = is_cordoned;
@@ -303,7 +309,7 @@ impl World {
 
     /// A preempted Job's pods have stopped. Their work is lost.
     fn requeue(&mut self, job: JobId) {
-        let cluster = self.place(job).cluster;
+        let Some(cluster) = self.jobs[job].place.as_ref().map(|place| place.cluster) else { return };
         (0..self.running(job)).for_each(|_| _ = self.remove_pod(job, 0));
         self.clusters[cluster].pending.remove(&job);
         self.jobs[job].place = None;

@@ -4,6 +4,7 @@
 //! no Job is passed, nothing stands idle.
 
 use internment::ArcIntern;
+use jiff::Timestamp;
 
 use super::{
     Scheduler,
@@ -31,6 +32,8 @@ pub struct Claim {
     pub template: ArcIntern<Template>,
     pub pods: u32,
     pub priority: i32,
+    /// When the Job last preempted for it.
+    pub since: Timestamp,
     account: AccountId,
 }
 
@@ -59,7 +62,10 @@ impl Scheduler {
             let number = old.map_or(self.claims_made, |old| old.number);
             self.end_claim(&job, worker.as_ref());
             let template = template.clone();
-            self.book_claim(&job, Claim { number, worker, is_preempting, template, pods, priority, account });
+            self.book_claim(
+                &job,
+                Claim { number, worker, is_preempting, template, pods, priority, since: ticket.created, account },
+            );
             self.line.stale.grow_and_insert(id);
         } else {
             self.accounts.close(account);
@@ -212,22 +218,29 @@ impl Scheduler {
         self.claims.get(group.owner.as_ref()?)
     }
 
-    /// Nodes that a pool can add come first, since nobody has to leave them.
+    /// Nodes that a pool can add come first, since nobody has to leave them. The worker's reservation is the
+    /// group's own, or one that it takes over.
     fn earmark(&mut self, id: GroupId, site: usize) -> Option<[Seats; 2]> {
         self.has_hope(id, site).then_some(())?;
         let (group, pods) = (&self.line.groups[id], self.line.groups[id].need.least_pods());
-        let in_pools = self.probe(group, site, Tier::Pools)?.earmark(pods);
-        let on_nodes = self.probe(group, site, Tier::Nodes)?.earmark(pods - total(&in_pools));
+        let outranked = self.sites[site].reservation.as_ref().and_then(|job| self.sites[site].room.id(job));
+        let in_pools = self.probe(group, site, Tier::Pools)?.earmark(pods, outranked);
+        let on_nodes = self.probe(group, site, Tier::Nodes)?.earmark(pods - total(&in_pools), outranked);
         (total(&on_nodes) + total(&in_pools) == pods).then_some([on_nodes, in_pools])
     }
 
     /// Ends the reservations in pools that the group outranks and could use. Those on nodes are found as victims.
     pub(super) fn open_pools(&mut self, id: GroupId) {
         for index in (0..self.sites.len()).filter(|index| self.sites[*index].has_pools()).collect::<Vec<_>>() {
-            let (site, priority) = (&self.sites[index], self.line.groups[id].priority);
+            let (site, group) = (&self.sites[index], &self.line.groups[id]);
             let is_in_the_way = |job: &Uid| {
                 let promise = site.room.tenant(job).and_then(|tenant| tenant.promise.as_ref());
-                promise.is_some_and(|other| other.priority < priority && !other.claim[Tier::Pools as usize].is_empty())
+                let holder = self.line.group_of(job).map(|holder| &self.line.groups[holder]);
+                // A holder that its guarantee puts ahead in line would only reserve again.
+                promise.is_some_and(|other| !other.claim[Tier::Pools as usize].is_empty())
+                    && holder.is_some_and(|holder| {
+                        holder.priority < group.priority && self.rank_of(group) < self.rank_of(holder)
+                    })
             };
             if let Some(job) = site.reservation.clone().filter(is_in_the_way)
                 && self.has_hope(id, index)

@@ -144,9 +144,9 @@ impl Scheduler {
             self.hold(&victim, holding);
             self.verdicts.push(Verdict::Preempted { victim, by: job.clone() });
         }
-        self.look_around_later(&job, now);
+
         if has_reclaimed {
-            *self.reclaims.entry(job).or_default() += 1;
+            *self.reclaims.entry(job.clone()).or_default() += 1;
         }
         // The group's next Job may preempt as well.
         if self.line.groups[id].owner.is_none() {
@@ -154,6 +154,8 @@ impl Scheduler {
         }
         let id = self.claim(id, Some((site, seats)), pods, true);
         self.line.set_hold_up(id, Some(HoldUp::Victims));
+        self.claims.entry(job.clone()).and_modify(|claim| claim.since = now);
+        self.look_around_later(&job, now);
     }
 }
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     observe::{Name, Uid},
     placement::{
-        Template, Totals,
+        Site, Template, Totals,
         site::{Resident, Seats, Shortfall, Tier, total},
     },
 };
@@ -66,7 +66,12 @@ impl<'a> Search<'a> {
                 .ok()
                 .filter(|at| self.outlooks[*at].is_open == Some(true))?;
             let (site, probe) = (&scheduler.sites[index], scheduler.probe(group, index, Tier::Nodes)?);
-            let is_gone = |each: &Resident| each.tenant.is_some_and(|id| site.room.tenants[id].is_departing());
+            let is_gone = |each: &Resident| {
+                each.tenant.map(|id| &site.room.tenants[id]).is_some_and(|tenant| {
+                    // Pods of an earlier attempt were departing until the Job got its claim here.
+                    tenant.is_departing() || Some(&tenant.job) == group.owner.as_ref()
+                })
+            };
             let [on_nodes, in_pools] = &site.room.tenant(group.owner.as_ref()?)?.promise.as_ref()?.claim;
             let pools = scheduler.probe(group, index, Tier::Pools)?;
             let account = &scheduler.accounts[group.account];
@@ -95,7 +100,22 @@ impl<'a> Search<'a> {
                 break;
             }
         }
-        best
+        best.map(|plan| self.spare_victims(plan, right))
+    }
+
+    /// Room may be coming free on a worker where the Job outranks nobody, and that was therefore not searched.
+    fn spare_victims(&mut self, plan: Plan, right: Right<'a>) -> Plan {
+        let is_vacating = |site: &Site| !site.room.departing.is_empty() && !right.reaches(site.room.lowest_priority());
+        for (index, site) in self.scheduler.sites.iter().enumerate().filter(|(_, site)| is_vacating(site)) {
+            if self.outlooks[index].is_open == Some(true) && self.favour(site).0 < MAX_STRIKES {
+                self.outlooks[index].by_preempting = u32::MAX;
+                let other = self.plan_on(index, right, plan.pods, plan.pods);
+                if let Some(other) = other.filter(|other| other.cost < plan.cost) {
+                    return other;
+                }
+            }
+        }
+        plan
     }
 
     /// The workers that are worth a search, the most promising first.

@@ -13,6 +13,8 @@ use crate::{observe::Uid, time::after};
 
 /// How often a Job that waits for its victims looks for other room.
 const RECHECK: Duration = Duration::from_secs(45);
+/// After this long it no longer counts on them. A pod can be stuck for good, as on a volume that does not unmount.
+const PATIENCE: Duration = Duration::from_mins(10);
 /// A doubted group looks for victims on so many workers at a time.
 const SWEPT_WORKERS: usize = 4;
 const PAUSE_PER_SWEEP: Duration = Duration::from_micros(200);
@@ -71,6 +73,10 @@ impl Scheduler {
         else {
             return;
         };
+        let overdue = self.claims.get(job).filter(|claim| after(claim.since, PATIENCE) <= now);
+        if let Some(site) = overdue.and_then(|claim| claim.worker.clone()).and_then(|worker| self.site_mut(&worker)) {
+            site.room.give_up_on_departures(job);
+        }
         self.line.groups[id].outlooks.fill(Outlook::UNKNOWN);
         self.line.retry(id, &mut self.accounts);
         self.look_around_later(job, now);

@@ -173,7 +173,7 @@ impl<'a> Clearing<'a> {
     /// Chooses victims for up to so many pods, beside those who go `anyway`. Returns how many pods then fit.
     pub fn clear(&mut self, pods: u32, anyway: impl Iterator<Item = TenantId>) -> u32 {
         let room = self.room;
-        anyway.filter(|id| !room.tenants[*id].is_departing()).for_each(|id| self.choose(id));
+        anyway.filter(|id| room.tenants[*id].promise.is_some()).for_each(|id| self.choose(id));
         let unavoidable = self.chosen.len();
         let mut cheapest = BinaryHeap::new();
         if self.pods < pods {

@@ -196,13 +196,14 @@ impl<'a> Probe<'a> {
     }
 
     /// Seats for up to so many pods, on the nodes that are closest to having room and only our Jobs keep from it.
-    pub fn earmark(&self, pods: u32) -> Seats {
+    /// The claim of the `outranked` Job is about to end.
+    pub fn earmark(&self, pods: u32, outranked: Option<TenantId>) -> Seats {
         let option = |slot, nth: u32| {
             let residents = if self.grid.claimed.contains(slot) { self.grid.residents(slot) } else { &[] };
             let claims = || residents.iter().filter(|resident| is_claim(resident));
             let own = claims().find(|claim| claim.tenant == self.claimant).map_or(0, |claim| claim.pods);
             // A later claim has made room beside ours. If ours grew there, each would keep the other from being met.
-            let is_allowed = || nth <= own || claims().all(|claim| claim.tenant == self.claimant);
+            let is_allowed = || nth <= own || claims().all(|claim| [self.claimant, outranked].contains(&claim.tenant));
             let could_fit =
                 if nth == 1 && !self.is_picky { self.has_hope(slot) } else { self.lasting_capacity(slot) >= nth };
             let (is_open, is_new) = (could_fit && is_allowed(), own == 0);

@@ -153,8 +153,18 @@ impl Room {
         }
         old.iter().for_each(|old| self.count(id, old, -1));
         promise.iter().for_each(|new| self.count(id, new, 1));
+        self.tenants[id].is_stuck &= promise.as_ref().is_none_or(|new| new.role == Role::Leaving);
         self.tenants[id].promise = promise;
         self.house(id);
+    }
+
+    /// Stops counting on the departing pods that are in the way of a Job's claim.
+    pub fn give_up_on_departures(&mut self, claimant: &Uid) {
+        let residents =
+            self.tenant(claimant).into_iter().flat_map(Tenant::slots).flat_map(|slot| self.grids[0].residents(slot));
+        for id in residents.filter_map(|resident| resident.tenant).collect::<Vec<_>>() {
+            self.tenants[id].is_stuck |= self.departing.remove(&id);
+        }
     }
 
     /// Gives freed room to promised pods, and returns the nodes on which some was freed.

@@ -20,6 +20,8 @@ pub struct Tenant {
     pub bound: Seats,
     /// The most pods that it has had bound at once.
     pub peak: u32,
+    /// Its pods were to stop long ago, and nobody counts on their room any more.
+    pub is_stuck: bool,
     /// By tier.
     pub seats: [Seats; 2],
     /// The pods that do not exist yet and are counted against quotas.
@@ -66,7 +68,15 @@ impl Promise {
 
 impl Tenant {
     pub fn new(job: &Uid) -> Self {
-        Self { job: job.clone(), promise: None, bound: Seats::new(), peak: 0, seats: <_>::default(), in_ledger: None }
+        Self {
+            job: job.clone(),
+            promise: None,
+            bound: Seats::new(),
+            peak: 0,
+            is_stuck: false,
+            seats: <_>::default(),
+            in_ledger: None,
+        }
     }
 
     /// The existing nodes on which it takes room. One may come up twice.
@@ -77,7 +87,7 @@ impl Tenant {
 
     /// Its pods are on their way out. One without a promise was deleted, or has gone elsewhere.
     pub fn is_departing(&self) -> bool {
-        self.promise.as_ref().is_none_or(|promise| promise.role == Role::Leaving)
+        !self.is_stuck && self.promise.as_ref().is_none_or(|promise| promise.role == Role::Leaving)
     }
 
     pub fn unbound(&self) -> u32 {
