@@ -294,6 +294,15 @@ fn a_gang_reserves_a_pool_and_a_higher_priority_still_gets_it() {
 }
 
 #[test]
+fn a_higher_priority_that_does_not_fit_takes_a_pools_reservation_over() {
+    let mut world = fleet(&[&[]]);
+    world.configure("a", json!({}), 0, pool(2));
+    world.submit_all([Spec::gpus(4), Spec::gang(2, 4), Spec::gpus(4)]);
+    let urgent = world.submit(Spec::gang(2, 4).priority(1));
+    assert!(world.reason(urgent).contains("reserved for it"));
+}
+
+#[test]
 fn a_job_preempts_for_its_limit_and_then_uses_a_pool() {
     let (mut world, payer) = (fleet(&[&[2]]), limited(4));
     world.configure("a", json!({}), 0, pool(1));

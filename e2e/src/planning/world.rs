@@ -159,6 +159,7 @@ impl World {
     }
 
     /// Any pods of the Job never stop.
+    #[cfg(test)]
     pub fn delete(&mut self, job: JobId) {
         (self.jobs[job].left, self.jobs[job].place) = (0, None);
         self.happen("deletion", |scheduler| scheduler.forget(&uid(job)));

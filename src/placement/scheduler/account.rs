@@ -196,6 +196,10 @@ impl Accounts {
         self.order.extend(rank.map(|rank| (rank, id)));
     }
 
+    pub fn is_any_awake(&self) -> bool {
+        !self.order.is_empty()
+    }
+
     /// Takes the entry whose turn it is.
     pub fn pop(&mut self) -> Option<Entry> {
         let &(_, id) = self.order.first()?;

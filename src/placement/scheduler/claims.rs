@@ -229,23 +229,29 @@ impl Scheduler {
         (total(&on_nodes) + total(&in_pools) == pods).then_some([on_nodes, in_pools])
     }
 
-    /// Ends the reservations in pools that the group outranks and could use. Those on nodes are found as victims.
-    pub(super) fn open_pools(&mut self, id: GroupId) {
+    /// Takes over a reservation in a pool that the group outranks. Those on nodes are found as victims. As in
+    /// [`Scheduler::reserve_room`], the holder's priority only rises, so two Jobs cannot take turns without end.
+    pub(super) fn take_over_pool(&mut self, id: GroupId) {
+        if self.claim_of(&self.line.groups[id]).is_some_and(|claim| claim.worker.is_some()) {
+            return;
+        }
         for index in (0..self.sites.len()).filter(|index| self.sites[*index].has_pools()).collect::<Vec<_>>() {
             let (site, group) = (&self.sites[index], &self.line.groups[id]);
             let is_in_the_way = |job: &Uid| {
                 let promise = site.room.tenant(job).and_then(|tenant| tenant.promise.as_ref());
                 let holder = self.line.group_of(job).map(|holder| &self.line.groups[holder]);
-                // A holder that its guarantee puts ahead in line would only reserve again.
+
                 promise.is_some_and(|other| !other.claim[Tier::Pools as usize].is_empty())
                     && holder.is_some_and(|holder| {
                         holder.priority < group.priority && self.rank_of(group) < self.rank_of(holder)
                     })
             };
             if let Some(job) = site.reservation.clone().filter(is_in_the_way)
-                && self.has_hope(id, index)
+                && let Some(seats) = self.earmark(id, index)
             {
                 self.cancel_claim(&job);
+                let id = self.claim(id, Some((index, seats)), self.line.groups[id].need.least_pods(), false);
+                return self.line.retry(id, &mut self.accounts);
             }
         }
     }

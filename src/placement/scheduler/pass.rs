@@ -18,6 +18,9 @@ use crate::placement::{Need, Site, Template, site::Tier};
 /// About twenty times what the search for victims takes for one Job.
 const PAUSE_PER_SEARCHED_JOB: Duration = Duration::from_micros(3);
 
+/// Further tries are left to the next review, so that no line can keep the hub from its other work.
+const MAX_TRIES: usize = 250_000;
+
 enum Choice {
     Place(Offer),
     Preempt(Plan),
@@ -30,10 +33,11 @@ impl Scheduler {
     /// Decides all that can be decided now. While it `is_patient`, as when a worker is about to connect, it
     /// preempts nobody.
     pub fn run(&mut self, now: Timestamp, is_patient: bool, bars: Bars) -> Vec<Verdict> {
-        while let Some(entry) = self.next() {
-            match entry {
-                Entry::Group(id) => self.try_group(id, now, is_patient, bars),
-                Entry::Placed(job) => self.refit(&job),
+        for _ in 0..MAX_TRIES {
+            match self.next() {
+                Some(Entry::Group(id)) => self.try_group(id, now, is_patient, bars),
+                Some(Entry::Placed(job)) => self.refit(&job),
+                None => break,
             }
         }
         std::mem::take(&mut self.verdicts)
@@ -81,7 +85,7 @@ impl Scheduler {
                 } else if hold_up != HoldUp::Victims {
                     self.renew_reservation(id);
                     if hold_up == HoldUp::Room {
-                        self.open_pools(id);
+                        self.take_over_pool(id);
                     }
                 }
             }

@@ -47,9 +47,9 @@ impl Scheduler {
         let line = &self.line;
         let explain = (!line.unexplained.is_empty() || !line.stale.is_clear()).then_some(self.explaining.ready);
         let search = (self.sweep.is_some() || !line.doubted.is_clear()).then_some(self.searching.ready);
-        let tell = (!line.joined.is_empty()).then_some(Timestamp::MIN);
+        let at_once = (!line.joined.is_empty() || self.accounts.is_any_awake()).then_some(Timestamp::MIN);
         let recheck = self.rechecks.first().map(|(due, _)| *due);
-        [explain, search, tell, recheck, line.postponed.first().map(|(due, _)| *due)].into_iter().flatten().min()
+        [explain, search, at_once, recheck, line.postponed.first().map(|(due, _)| *due)].into_iter().flatten().min()
     }
 
     /// Does a little of the work that can wait: giving reasons, and looking again for victims.
