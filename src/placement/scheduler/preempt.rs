@@ -20,7 +20,7 @@ use crate::{
 /// The search ends once it has a plan, and has looked at so many Jobs.
 const COMPARED_JOBS: usize = 500;
 /// What looking at a worker costs, as a number of Jobs.
-const JOBS_PER_WORKER: usize = 25;
+const JOBS_PER_WORKER: usize = 100;
 const COMPARED_MATES: usize = 128;
 
 pub struct Plan {
