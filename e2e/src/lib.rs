@@ -10,7 +10,7 @@ mod ledger;
 pub mod objects;
 mod plane;
 pub mod planning;
-mod programs;
+pub mod programs;
 mod relay;
 mod replica;
 pub mod simulation;

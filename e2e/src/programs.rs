@@ -1,4 +1,4 @@
-//! Finds or installs Kubernetes and etcd.
+//! Finds or installs Kubernetes, etcd and other tools.
 
 use std::{
     env,
@@ -15,39 +15,42 @@ const FOLDER_VARIABLE: &str = "JOBFERRY_SANDBOX_BIN";
 const KUBERNETES: &str = "1.34.3";
 const NEEDED: [&str; 6] = ["etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
-/// The folder that holds the programs.
+/// The folder that holds the sandbox's programs.
 pub fn folder() -> Result<PathBuf> {
-    let named = env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty());
-    let folder = std::path::absolute(named.map_or_else(install, |folder| Ok(folder.into()))?)?;
+    let folder = match env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()) {
+        Some(named) => std::path::absolute(named)?,
+        None => kubernetes(KUBERNETES)
+            .with_context(|| format!("{FOLDER_VARIABLE} names no folder with {}", NEEDED.join(", ")))?,
+    };
     let missing: Vec<_> = NEEDED.into_iter().filter(|name| !folder.join(name).is_file()).collect();
     ensure!(missing.is_empty(), "{} lacks {}", folder.display(), missing.join(", "));
     Ok(folder)
 }
 
-fn install() -> Result<PathBuf> {
-    let prefix = repository(&format!("target/kubernetes-{KUBERNETES}"));
+/// The folder with the programs of one version of Kubernetes.
+pub fn kubernetes(version: &str) -> Result<PathBuf> {
+    let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={version}"));
+    install(&format!("kubernetes-{version}"), &[&server, &client, "etcd"])
+}
+
+/// Installs conda-forge packages into `target/NAME`, once. Returns the folder with their programs.
+pub fn install(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let prefix = repository(&format!("target/{name}"));
     fs::create_dir_all(repository("target"))?;
-    let lock = File::create(repository("target/kubernetes.lock"))?;
+    let lock = File::create(repository(&format!("target/{name}.lock")))?;
     lock.lock()?;
     let done = prefix.join("installed");
     if !done.exists() {
+        let wanted = packages.join(", ");
         let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| which::which(name).ok());
-        let installer = installer.with_context(|| {
-            format!(
-                "install micromamba, mamba or conda, or set {FOLDER_VARIABLE} to a folder with {}",
-                NEEDED.join(", ")
-            )
-        })?;
-        eprintln!("Installing Kubernetes {KUBERNETES} and etcd from conda-forge into {} ...", prefix.display());
+        let installer =
+            installer.with_context(|| format!("micromamba, mamba or conda is needed to install {wanted}"))?;
+        eprintln!("Installing {wanted} from conda-forge into {} ...", prefix.display());
         // An interrupted install may have left part of it.
         _ = fs::remove_dir_all(&prefix);
         let mut create = Command::new(&installer);
         create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-        create
-            .arg(&prefix)
-            .args(["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES}")))
-            .arg("etcd");
-        let output = create.output()?;
+        let output = create.arg(&prefix).args(packages).output()?;
         ensure!(output.status.success(), "{} failed: {}", installer.display(), String::from_utf8_lossy(&output.stderr));
         File::create(done)?;
     }
