@@ -1,7 +1,7 @@
 # Each scenario borrows a fleet of three control planes, which takes about 1.3 GiB.
 FLEETS ?= 3
 
-.PHONY: build demo sandbox test test-upstream lint soak bench-placement replay sandbox-build
+.PHONY: build demo sandbox test test-alerts test-upstream lint soak bench-placement replay sandbox-build
 
 build:
 	cargo build --locked --release
@@ -17,6 +17,11 @@ sandbox-build:
 
 test:
 	cargo test --locked --workspace -- --test-threads=$(FLEETS)
+
+# It needs Prometheus's promtool, which conda-forge does not have.
+test-alerts:
+	promtool check rules manifests/chart/files/alerts.yaml
+	promtool test rules e2e/tests/alerts.yaml
 
 # It needs JOBFERRY_UPSTREAM; docs/testing.md says what that folder holds.
 test-upstream:
