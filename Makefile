@@ -2,9 +2,13 @@
 FLEETS ?= 3
 
 .PHONY: build demo sandbox test test-alerts test-upstream lint soak bench-placement replay sandbox-build
+.PHONY: manifests
 
 build:
 	cargo build --locked --release
+
+manifests:
+	cargo run --locked --quiet --package jobferry-e2e -- manifests
 
 demo: sandbox-build
 	@cargo run --locked --quiet --package jobferry-e2e -- demo

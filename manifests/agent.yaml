@@ -1,3 +1,4 @@
+# Made by `make manifests`. Do not edit.
 # The account under which `jobferry agent` runs, with all that it does.
 apiVersion: v1
 kind: Namespace
@@ -8,12 +9,18 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: jobferry-agent
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: agent
   namespace: jobferry-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: jobferry-agent
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: agent
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -32,6 +39,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: jobferry-agent
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: agent
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -45,6 +55,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: jobferry-agent
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: agent
   namespace: jobferry-system
 rules:
   - apiGroups: [coordination.k8s.io]
@@ -55,6 +68,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: jobferry-agent
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: agent
   namespace: jobferry-system
 roleRef:
   apiGroup: rbac.authorization.k8s.io

@@ -1,4 +1,5 @@
-# The account under which `jobferry hub` runs, with all that it does on the hub.
+# Made by `make manifests`. Do not edit.
+# The account under which `jobferry hub` runs, with all that it does.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -8,12 +9,18 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: jobferry-hub
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
   namespace: jobferry-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: jobferry-hub
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
 rules:
   - apiGroups: [batch]
     resources: [jobs]
@@ -44,6 +51,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: jobferry-hub
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -57,6 +67,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: jobferry-hub
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
   namespace: jobferry-system
 rules:
   - apiGroups: [""]
@@ -70,6 +83,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: jobferry-hub
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
   namespace: jobferry-system
 roleRef:
   apiGroup: rbac.authorization.k8s.io

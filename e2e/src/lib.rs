@@ -4,9 +4,11 @@
 
 mod cluster;
 mod fleet;
+pub mod helm;
 mod kubelet;
 mod lab;
 mod ledger;
+pub mod manifests;
 pub mod objects;
 mod plane;
 pub mod planning;

@@ -1,4 +1,4 @@
-//! `make demo`, `make sandbox`, `make bench-placement` and `make replay`.
+//! The make targets that are programs: the demo, the sandbox, benchmarks and packaging.
 
 mod demo;
 
@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use sandbox::{
-    Fleet, Replica,
+    Fleet, Replica, manifests,
     planning::{benchmark, replay},
 };
 use serde_json::json;
@@ -28,6 +28,8 @@ enum Command {
     },
     /// Replay a GPU workload on a model, against a baseline
     Replay,
+    /// Write the files in manifests/ that are made from the chart and from the code
+    Manifests,
 }
 
 fn main() -> ExitCode {
@@ -55,6 +57,7 @@ fn run(command: Command) -> Result<()> {
             [workers.div_ceil(10), workers].into_iter().for_each(|workers| benchmark::report(workers, seed));
         }
         Command::Replay => replay::report(),
+        Command::Manifests => manifests::write()?,
     }
     Ok(())
 }

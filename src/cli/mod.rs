@@ -1,5 +1,6 @@
 //! The command line.
 
+mod remove_finalizers;
 mod serve;
 
 use std::{io::Write, process::ExitCode};
@@ -43,6 +44,8 @@ enum Command {
     },
     /// Print jobferry's CustomResourceDefinitions
     Crds,
+    /// After an uninstall, take a server's finalizer off its objects, so that they can be deleted
+    RemoveFinalizers(remove_finalizers::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -65,5 +68,6 @@ fn run(command: Command) -> anyhow::Result<()> {
             server.run(settings.user(), |api, telemetry, stop| reporter::run(api, settings, telemetry, stop))
         }
         Command::Crds => Ok(std::io::stdout().write_all(api::crds()?.as_bytes())?),
+        Command::RemoveFinalizers(args) => remove_finalizers::run(args),
     }
 }

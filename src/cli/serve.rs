@@ -1,8 +1,12 @@
 //! What every server does first: logging, its cluster, its HTTP endpoints and signals.
 
-use std::{io::IsTerminal, path::PathBuf};
+use std::{
+    io::IsTerminal,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, anyhow};
+use futures::TryFutureExt;
 use kube::{
     Config,
     config::{Kubeconfig, KubeconfigError},
@@ -39,7 +43,7 @@ impl ServerArgs {
         F: Future<Output = anyhow::Result<()>>,
     {
         start_logging();
-        let mut config = self.config()?;
+        let mut config = config(self.kubeconfig.as_deref())?;
         config.auth_info.impersonate = user.or(config.auth_info.impersonate);
         // The default is a thread for each of the node's cores, each with its own malloc arena.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
@@ -59,26 +63,33 @@ impl ServerArgs {
 
     async fn bind(&self) -> anyhow::Result<TcpListener> {
         // Go programs take `:8080` for all addresses, so manifests are often written that way.
-        let address =
-            if self.listen.starts_with(':') { format!("0.0.0.0{}", self.listen) } else { self.listen.clone() };
-        TcpListener::bind(&address).await.with_context(|| format!("cannot listen on {address}"))
-    }
-
-    fn config(&self) -> anyhow::Result<Config> {
-        let file = match (&self.kubeconfig, Config::incluster()) {
-            (Some(path), _) => Kubeconfig::read_from(path),
-            (None, Ok(config)) => return Ok(config),
-            (None, Err(_)) => Kubeconfig::read(),
+        // Linux takes IPv4 on `[::]` too, and a kernel without IPv6 refuses it.
+        let address = &self.listen;
+        let listener = if address.starts_with(':') {
+            TcpListener::bind(format!("[::]{address}"))
+                .or_else(|_| TcpListener::bind(format!("0.0.0.0{address}")))
+                .await
+        } else {
+            TcpListener::bind(address).await
         };
-        file.and_then(Config::try_from).map_err(|error| match error {
-            // The parser's own message quotes the file, credentials included.
-            KubeconfigError::Parse(error) => {
-                let line = error.location().map(|at| format!(" (line {})", at.line())).unwrap_or_default();
-                anyhow!("the kubeconfig is not valid YAML{line}")
-            }
-            error => anyhow!("cannot load the kubeconfig (name one with --kubeconfig or KUBECONFIG): {error}"),
-        })
+        listener.with_context(|| format!("cannot listen on {address}"))
     }
+}
+
+pub fn config(kubeconfig: Option<&Path>) -> anyhow::Result<Config> {
+    let file = match (kubeconfig, Config::incluster()) {
+        (Some(path), _) => Kubeconfig::read_from(path),
+        (None, Ok(config)) => return Ok(config),
+        (None, Err(_)) => Kubeconfig::read(),
+    };
+    file.and_then(Config::try_from).map_err(|error| match error {
+        // The parser's own message quotes the file, credentials included.
+        KubeconfigError::Parse(error) => {
+            let line = error.location().map(|at| format!(" (line {})", at.line())).unwrap_or_default();
+            anyhow!("the kubeconfig is not valid YAML{line}")
+        }
+        error => anyhow!("cannot load the kubeconfig (name one with --kubeconfig or KUBECONFIG): {error}"),
+    })
 }
 
 fn start_logging() {

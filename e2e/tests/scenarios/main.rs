@@ -2,6 +2,7 @@
 
 mod admission;
 mod agent;
+mod chart;
 mod edits;
 mod faults;
 mod hub;

@@ -1,0 +1,3 @@
+{{- if .Values.agent.enabled }}
+{{ include "jobferry.deployment" (dict "root" . "name" "agent" "server" .Values.agent) }}
+{{- end }}

@@ -1,0 +1,61 @@
+{{- if .Values.hub.enabled }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "jobferry.metadata" "hub" | nindent 2 }}
+  {{- include "jobferry.optional" (list 2 (dict "annotations" .Values.hub.serviceAccountAnnotations)) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "jobferry.clusterMetadata" "hub" | nindent 2 }}
+rules:
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch]
+  - apiGroups: [batch]
+    resources: [jobs/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [jobferry.io]
+    resources: [workerclusters]
+    verbs: [list, watch, patch]
+  - apiGroups: [jobferry.io]
+    resources: [queues]
+    verbs: [list, watch]
+  - apiGroups: [jobferry.io]
+    resources: [workerclusters/status, queues/status]
+    verbs: [patch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "jobferry.clusterMetadata" "hub" | nindent 2 }}
+{{ include "jobferry.binding" (list "ClusterRole" "hub") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "jobferry.metadata" "hub" | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "jobferry.metadata" "hub" | nindent 2 }}
+{{ include "jobferry.binding" (list "Role" "hub") }}
+{{- end }}

@@ -1,0 +1,48 @@
+{{- if .Values.hub.enabled }}
+{{- $hub := dict "root" . "name" "hub" "server" .Values.hub "args" list }}
+{{- range .Values.hub.managedBy }}
+{{- $_ := set $hub "args" (append $hub.args (print "--managed-by=" .)) }}
+{{- end }}
+{{- with .Values.hub.credentialPlugins }}
+{{- $_ := set $hub "args" (append $hub.args "--credential-plugins=/etc/jobferry/credential-plugins.yaml") }}
+{{- $_ := merge $hub (include "jobferry.credentialPlugins" . | fromYaml) }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "jobferry.metadata" "hub" | nindent 2 }}
+data:
+  credential-plugins.yaml: |
+    {{- toYaml . | nindent 4 }}
+{{- end }}
+---
+{{ include "jobferry.deployment" $hub }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "jobferry.metadata" "hub" | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "jobferry.labels" "hub" | nindent 6 }}
+{{- end }}
+
+{{- define "jobferry.credentialPlugins" -}}
+# The hub reads the file only when it starts.
+annotations:
+  checksum/credential-plugins: {{ toYaml . | sha256sum | quote }}
+env:
+  - {name: HOME, value: /home/jobferry}
+volumes:
+  - {name: credential-plugins, configMap: {name: jobferry-hub}}
+  # Plugins cache their tokens.
+  - {name: home, emptyDir: {}}
+  - {name: tmp, emptyDir: {}}
+mounts:
+  - {name: credential-plugins, mountPath: /etc/jobferry, readOnly: true}
+  - {name: home, mountPath: /home/jobferry}
+  - {name: tmp, mountPath: /tmp}
+{{- end }}

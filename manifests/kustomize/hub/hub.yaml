@@ -1,0 +1,194 @@
+# Made by `make manifests`. Do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: jobferry-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: jobferry-hub
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
+  namespace: jobferry-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobferry-hub
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
+rules:
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch]
+  - apiGroups: [batch]
+    resources: [jobs/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [jobferry.io]
+    resources: [workerclusters]
+    verbs: [list, watch, patch]
+  - apiGroups: [jobferry.io]
+    resources: [queues]
+    verbs: [list, watch]
+  - apiGroups: [jobferry.io]
+    resources: [workerclusters/status, queues/status]
+    verbs: [patch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: jobferry-hub
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: jobferry-hub
+subjects:
+  - kind: ServiceAccount
+    name: jobferry-hub
+    namespace: jobferry-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: jobferry-hub
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
+  namespace: jobferry-system
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: jobferry-hub
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
+  namespace: jobferry-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: jobferry-hub
+subjects:
+  - kind: ServiceAccount
+    name: jobferry-hub
+    namespace: jobferry-system
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: jobferry-hub
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
+  namespace: jobferry-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: jobferry
+      app.kubernetes.io/component: hub
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: jobferry-hub
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
+  namespace: jobferry-system
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: hub
+      app.kubernetes.io/name: jobferry
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: hub
+        app.kubernetes.io/name: jobferry
+    spec:
+      serviceAccountName: jobferry-hub
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      securityContext:
+        fsGroup: 65532
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/component: hub
+              app.kubernetes.io/name: jobferry
+      containers:
+        - name: hub
+          args:
+            - hub
+            - --listen=:8080
+            - --managed-by=jobferry.io/dispatcher
+          image: jobferry:0.3.0
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          ports:
+            - name: http
+              containerPort: 8080
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: http
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # /healthz does not wait for the caches, so a slow start is never cut short.
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: http
+            periodSeconds: 20
+            timeoutSeconds: 10
+            failureThreshold: 6
