@@ -88,3 +88,12 @@ admissionPolicy:
   enabled: false
   # Empty means the newest that the cluster serves.
   version: ""
+
+monitoring:
+  # These two need the Prometheus Operator.
+  podMonitor: false
+  prometheusRule: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  # For all three, such as those that your Prometheus selects by.
+  labels: {}

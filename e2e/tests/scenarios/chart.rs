@@ -74,3 +74,21 @@ fn credential_plugins_are_mounted_and_a_change_restarts_the_hub() {
     assert!(items(&hub["args"]).contains(&flag.into()), "{hub}");
     assert_eq!(hub["env"][0], json!({"name": "HOME", "value": hub["volumeMounts"][1]["mountPath"]}));
 }
+
+#[test]
+fn alerts_and_the_dashboard_are_shipped_unchanged() {
+    let values = json!({"podMonitor": true, "prometheusRule": true, "dashboard": true, "labels": {"release": "mine"}});
+    let objects = render(json!({"monitoring": values})).unwrap();
+    let [monitor, rule, dashboard] =
+        ["PodMonitor", "PrometheusRule", "ConfigMap"].map(|kind| named(&objects, kind, "jobferry-monitoring"));
+    let file = |name| fs::read_to_string(repository(&format!("manifests/chart/files/{name}"))).unwrap();
+    assert_eq!(rule["spec"], serde_saphyr::from_str::<Value>(&file("alerts.yaml")).unwrap());
+    assert_eq!(dashboard["data"]["jobferry.json"], file("dashboard.json"));
+    assert_eq!(dashboard["metadata"]["labels"]["grafana_dashboard"], "1");
+    assert_eq!([monitor, rule, dashboard].map(|object| &object["metadata"]["labels"]["release"]), ["mine"; 3]);
+
+    let pod = &named(&objects, "Deployment", "jobferry-hub")["spec"]["template"];
+    let labels = &pod["metadata"]["labels"];
+    assert_eq!(&merged(labels.clone(), monitor["spec"]["selector"]["matchLabels"].clone()), labels);
+    assert_eq!(monitor["spec"]["podMetricsEndpoints"][0]["port"], pod["spec"]["containers"][0]["ports"][0]["name"]);
+}
