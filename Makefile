@@ -2,10 +2,13 @@
 FLEETS ?= 3
 
 .PHONY: build demo sandbox test test-alerts test-upstream lint soak bench-placement replay sandbox-build
-.PHONY: manifests
+.PHONY: image manifests test-containers
 
 build:
 	cargo build --locked --release
+
+image: build
+	cargo run --locked --quiet --package jobferry-e2e -- image target/release/jobferry target/jobferry-image.tar
 
 manifests:
 	cargo run --locked --quiet --package jobferry-e2e -- manifests
@@ -27,6 +30,10 @@ test-alerts:
 	promtool check rules manifests/chart/files/alerts.yaml
 	promtool test rules e2e/tests/alerts.yaml
 
+# It needs root, and Debian's containerd, runc, busybox-static and iproute2.
+test-containers:
+	cargo test --locked --workspace --test scenarios -- --ignored containers:: --test-threads=1
+
 # It needs JOBFERRY_UPSTREAM; docs/testing.md says what that folder holds.
 test-upstream:
 	cargo test --locked --workspace --test scenarios -- --ignored upstream::
@@ -34,10 +41,11 @@ test-upstream:
 lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	shellcheck .ci/run e2e/src/containers/isolate.sh
 
 soak:
 	SEEDS=2000 cargo test --locked --workspace --release --lib planning::
-	cargo test --locked --workspace --release -- --ignored --skip upstream:: --nocapture --test-threads=1
+	cargo test --locked --workspace --release -- --ignored --skip upstream:: --skip containers:: --nocapture --test-threads=1
 
 bench-placement replay:
 	@cargo run --locked --quiet --release --package jobferry-e2e -- $@

@@ -16,7 +16,7 @@ use crate::{
     Lab, Ledger, RUNTIME, Relay,
     kubelet::Kubelet,
     lab::output,
-    objects::{items, node, text},
+    objects::{items, merged, node, text},
     plane::Plane,
     repository, until,
     wait::poll,
@@ -54,6 +54,11 @@ impl Cluster {
         await_path(&mut plane, "/api/v1/namespaces/default/serviceaccounts/default")?;
         let (relay, kubelet) = (Relay::start(plane.port)?, Kubelet::start(name, &api, ledger));
         Ok(Self { name: name.into(), api, kubeconfig_file, relay, kubelet, lab: lab.clone(), _plane: plane })
+    }
+
+    /// A cluster with nothing installed, in a lab of its own.
+    pub fn bare(flags: &[&str]) -> Result<Self> {
+        Self::start(&Arc::new(Lab::start()?), "bare", flags, &Ledger::default())
     }
 
     /// A kubeconfig that leads through the relay, with this entry for its user.
@@ -129,6 +134,13 @@ impl Cluster {
     /// A Ready node with 8 CPUs, 32 GiB and 110 pods, unless `resources` says otherwise.
     pub fn add_node(&self, name: &str, resources: Value) {
         self.create(&paths::NODES.all(), node(name, resources));
+    }
+
+    /// Its Secret has the same name, unless `spec` says otherwise.
+    pub fn add_worker_cluster(&self, name: &str, spec: Value) {
+        let spec = merged(json!({"kubeconfigSecretRef": {"name": name}}), spec);
+        let object = json!({"apiVersion": "jobferry.io/v1alpha1", "kind": "WorkerCluster", "metadata": {"name": name}, "spec": spec});
+        self.create(&paths::WORKER_CLUSTERS.all(), object);
     }
 
     /// Reports a condition with a fresh heartbeat, as Node Problem Detector does.

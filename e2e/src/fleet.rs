@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use crate::{
     Cluster, Lab, Ledger, Replica,
     lab::output,
-    objects::{holds, key, merged},
+    objects::{holds, key},
 };
 
 const CRDS: Resource = Resource::v1("apiextensions.k8s.io", "customresourcedefinitions");
@@ -93,9 +93,7 @@ impl Fleet {
     }
 
     pub fn add_worker_cluster(&self, name: &str, spec: Value) {
-        let spec = merged(json!({"kubeconfigSecretRef": {"name": name}}), spec);
-        let object = json!({"apiVersion": "jobferry.io/v1alpha1", "kind": "WorkerCluster", "metadata": {"name": name}, "spec": spec});
-        self.hub.create(&WORKER_CLUSTERS.all(), object);
+        self.hub.add_worker_cluster(name, spec);
     }
 
     /// Creates or replaces a Secret.

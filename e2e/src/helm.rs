@@ -1,6 +1,6 @@
 //! Runs Helm on our chart.
 
-use std::process::Command;
+use std::{path::PathBuf, process::Command};
 
 use anyhow::Result;
 use jobferry::api::names;
@@ -32,9 +32,12 @@ fn helm_for(cluster: &Cluster) -> Result<Command> {
     Ok(helm)
 }
 
+pub(crate) fn program() -> Result<PathBuf> {
+    Ok(programs::install(&format!("helm-{VERSION}"), &[&format!("kubernetes-helm={VERSION}")])?.join("helm"))
+}
+
 fn helm() -> Result<Command> {
-    let folder = programs::install(&format!("helm-{VERSION}"), &[&format!("kubernetes-helm={VERSION}")])?;
-    let mut helm = Command::new(folder.join("helm"));
-    helm.env_clear().env("HOME", folder.with_file_name("home")).args(["--namespace", names::NAMESPACE]);
+    let mut helm = Command::new(program()?);
+    helm.env_clear().env("HOME", repository("target/helm-home")).args(["--namespace", names::NAMESPACE]);
     Ok(helm)
 }

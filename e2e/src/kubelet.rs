@@ -36,7 +36,7 @@ type Pods = Arc<Mutex<HashMap<Key, mpsc::UnboundedSender<Signal>>>>;
 
 pub struct Kubelet {
     pods: Pods,
-    _task: JoinSet<()>,
+    task: Mutex<JoinSet<()>>,
 }
 
 #[derive(Clone)]
@@ -50,7 +50,12 @@ impl Kubelet {
     pub(crate) fn start(cluster: &str, api: &Api, ledger: &Ledger) -> Self {
         let (pods, mut task) = (Pods::default(), JoinSet::new());
         task.spawn(Node { cluster: cluster.into(), api: api.clone(), ledger: ledger.clone() }.follow(pods.clone()));
-        Self { pods, _task: task }
+        Self { pods, task: task.into() }
+    }
+
+    /// Leaves all further pods to a real kubelet.
+    pub(crate) fn retire(&self) {
+        self.task.lock().expect("the task").abort_all();
     }
 
     /// Ends a running pod's container.

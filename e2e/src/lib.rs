@@ -3,8 +3,10 @@
 //! The interface blocks, so that a scenario reads as a story. Requests panic if they fail.
 
 mod cluster;
+pub mod containers;
 mod fleet;
 pub mod helm;
+mod image;
 mod kubelet;
 mod lab;
 mod ledger;
@@ -25,6 +27,7 @@ use tokio::runtime::Runtime;
 pub use self::{
     cluster::Cluster,
     fleet::Fleet,
+    image::Image,
     kubelet::{SLOW_EXIT, SLOW_IMAGE},
     lab::{Lab, free_port},
     ledger::{Ledger, Run},

@@ -2,12 +2,12 @@
 
 mod demo;
 
-use std::process::ExitCode;
+use std::{fs, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
 use sandbox::{
-    Fleet, Replica, manifests,
+    Fleet, Image, Replica, manifests,
     planning::{benchmark, replay},
 };
 use serde_json::json;
@@ -30,6 +30,8 @@ enum Command {
     Replay,
     /// Write the files in manifests/ that are made from the chart and from the code
     Manifests,
+    /// Pack a build of jobferry into an OCI archive
+    Image { binary: PathBuf, archive: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -58,6 +60,10 @@ fn run(command: Command) -> Result<()> {
         }
         Command::Replay => replay::report(),
         Command::Manifests => manifests::write()?,
+        Command::Image { binary, archive } => {
+            fs::write(&archive, Image::jobferry(&binary)?.archive()?)?;
+            println!("Wrote {}.", archive.display());
+        }
     }
     Ok(())
 }
