@@ -2,7 +2,7 @@
 FLEETS ?= 3
 
 .PHONY: build demo sandbox test test-alerts test-upstream lint soak bench-placement replay sandbox-build
-.PHONY: image manifests test-containers
+.PHONY: image manifests test-containers test-versions test-old-hub test-new-hub
 
 build:
 	cargo build --locked --release
@@ -33,6 +33,14 @@ test-alerts:
 # It needs root, and Debian's containerd, runc, busybox-static and iproute2.
 test-containers:
 	cargo test --locked --workspace --test scenarios -- --ignored containers:: --test-threads=1
+
+# All scenarios, with the oldest Kubernetes on the hub and then with the newest.
+test-versions: test-old-hub test-new-hub
+
+test-old-hub: export JOBFERRY_SANDBOX_VERSIONS = hub=1.32.3,east=1.34.3,west=1.33.4
+test-new-hub: export JOBFERRY_SANDBOX_VERSIONS = hub=1.34.3,east=1.32.3,west=1.33.4
+test-old-hub test-new-hub:
+	cargo test --locked --workspace --test scenarios -- --test-threads=$(FLEETS)
 
 # It needs JOBFERRY_UPSTREAM; docs/testing.md says what that folder holds.
 test-upstream:

@@ -22,6 +22,7 @@ use crate::{
     objects::{holds, key},
 };
 
+pub const CLUSTERS: [&str; 3] = ["hub", "east", "west"];
 const CRDS: Resource = Resource::v1("apiextensions.k8s.io", "customresourcedefinitions");
 
 pub struct Fleet {
@@ -39,7 +40,7 @@ impl Fleet {
         let [hub, east, west] = thread::scope(|scope| {
             let (lab, ledger) = (&lab, &ledger);
             let start = |name| scope.spawn(move || Cluster::start(lab, name, flags(name), ledger));
-            ["hub", "east", "west"].map(start).map(|thread| thread.join().expect("a cluster"))
+            CLUSTERS.map(start).map(|thread| thread.join().expect("a cluster"))
         });
         let fleet = Self { hub: hub?, east: east?, west: west?, ledger, binary: binary.into() };
         fleet.hub.install("hub")?;

@@ -1,10 +1,17 @@
 //! The processes of one control plane.
 
-use std::{path::Path, process::Child, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    process::Child,
+    sync::Arc,
+};
 
 use anyhow::{Result, bail};
 
-use crate::lab::{Lab, free_port, output};
+use crate::{
+    lab::{Lab, free_port, output},
+    programs,
+};
 
 /// Those that a Job's life depends on. The node controllers would miss the kubelets' heartbeats.
 const CONTROLLERS: &str =
@@ -16,6 +23,7 @@ const GATES: &str =
 pub struct Plane {
     lab: Arc<Lab>,
     name: String,
+    programs: PathBuf,
     pub port: u16,
     processes: Vec<(String, Child)>,
 }
@@ -23,7 +31,9 @@ pub struct Plane {
 impl Plane {
     /// Starts the API server, and does not wait for it.
     pub fn start(lab: &Arc<Lab>, name: &str, extra_flags: &[&str]) -> Result<Self> {
-        let mut plane = Self { lab: lab.clone(), name: name.into(), port: free_port(), processes: Vec::new() };
+        let programs = programs::version_of(name)?.map_or(Ok(lab.programs.clone()), |v| programs::kubernetes(&v))?;
+        let mut plane =
+            Self { lab: lab.clone(), name: name.into(), programs, port: free_port(), processes: Vec::new() };
         let mut flags = vec![
             format!("--etcd-servers={}", lab.etcd_url),
             format!("--etcd-prefix=/{name}"),
@@ -46,7 +56,7 @@ impl Plane {
             "--disable-admission-plugins=TaintNodesByCondition",
         ];
         flags.extend(fixed.iter().chain(extra_flags).map(|flag| flag.to_string()));
-        if output(lab.command("kube-apiserver").arg("--version"))?.as_str() >= "Kubernetes v1.34" {
+        if output(lab.command(plane.programs.join("kube-apiserver")).arg("--version"))?.as_str() >= "Kubernetes v1.34" {
             flags.push(format!("--feature-gates={GATES}"));
         }
         plane.run("kube-apiserver", &flags)?;
@@ -76,7 +86,7 @@ impl Plane {
 
     fn run(&mut self, program: &str, flags: &[String]) -> Result<()> {
         let name = format!("{}-{program}", self.name);
-        let process = self.lab.spawn(&name, self.lab.command(program).args(flags))?;
+        let process = self.lab.spawn(&name, self.lab.command(self.programs.join(program)).args(flags))?;
         self.processes.push((name, process));
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Finds or installs Kubernetes, etcd and other tools.
 
 use std::{
+    collections::HashMap,
     env,
     fs::{self, File},
     path::PathBuf,
@@ -9,9 +10,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use crate::repository;
+use crate::{fleet::CLUSTERS, repository};
 
 const FOLDER_VARIABLE: &str = "JOBFERRY_SANDBOX_BIN";
+const VERSIONS_VARIABLE: &str = "JOBFERRY_SANDBOX_VERSIONS";
 const KUBERNETES: &str = "1.34.3";
 const NEEDED: [&str; 6] = ["etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
@@ -25,6 +27,17 @@ pub fn folder() -> Result<PathBuf> {
     let missing: Vec<_> = NEEDED.into_iter().filter(|name| !folder.join(name).is_file()).collect();
     ensure!(missing.is_empty(), "{} lacks {}", folder.display(), missing.join(", "));
     Ok(folder)
+}
+
+/// The version that is asked for a cluster, in a list such as `hub=1.32.3,east=1.33.4`.
+pub fn version_of(cluster: &str) -> Result<Option<String>> {
+    let list = env::var(VERSIONS_VARIABLE).unwrap_or_default();
+    let entries = list.split_terminator(',').map(|entry| {
+        let parts = entry.split_once('=').filter(|(name, _)| CLUSTERS.contains(name));
+        parts.with_context(|| format!("{VERSIONS_VARIABLE}: {entry} is not NAME=VERSION for one of {CLUSTERS:?}"))
+    });
+    let versions = entries.collect::<Result<HashMap<_, _>>>()?;
+    Ok(versions.get(cluster).map(|version| version.to_string()))
 }
 
 /// The folder with the programs of one version of Kubernetes.
