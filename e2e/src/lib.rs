@@ -15,6 +15,7 @@ pub mod objects;
 mod plane;
 pub mod planning;
 pub mod programs;
+mod prometheus;
 mod relay;
 mod replica;
 pub mod simulation;
@@ -31,6 +32,7 @@ pub use self::{
     kubelet::{SLOW_EXIT, SLOW_IMAGE},
     lab::{Lab, free_port},
     ledger::{Ledger, Run},
+    prometheus::Prometheus,
     relay::{Relay, Traffic},
     replica::Replica,
     wait::{until, within},

@@ -15,7 +15,7 @@ use crate::{Lab, free_port, until};
 
 pub struct Replica {
     lab: Arc<Lab>,
-    port: u16,
+    pub port: u16,
     process: RefCell<Child>,
 }
 
@@ -33,10 +33,7 @@ impl Replica {
 
     /// The body, if the answer is 200.
     pub fn fetch(&self, path: &str) -> Option<String> {
-        let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.port)).ok()?, String::new());
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
-        stream.read_to_string(&mut answer).ok()?;
-        Some(answer.strip_prefix("HTTP/1.0 200")?.split_once("\r\n\r\n")?.1.into())
+        fetch(self.port, path)
     }
 
     /// The sum of the series that contain `pattern`.
@@ -47,7 +44,7 @@ impl Replica {
     }
 
     pub fn is_leading(&self) -> bool {
-        self.metric("jobferry_leader") == 1
+        self.metric("jobferry_leader ") == 1
     }
 
     pub fn pause(&self) {
@@ -80,4 +77,11 @@ impl Drop for Replica {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+pub fn fetch(port: u16, path: &str) -> Option<String> {
+    let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
+    stream.read_to_string(&mut answer).ok()?;
+    Some(answer.strip_prefix("HTTP/1.0 200")?.split_once("\r\n\r\n")?.1.into())
 }

@@ -1,18 +1,18 @@
 //! The agent's metrics, under the names and labels of the Node Readiness Controller's.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use prometheus::{
     DEFAULT_BUCKETS, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Result,
-    core::{Collector, MetricVec, MetricVecBuilder},
+    core::{MetricVec, MetricVecBuilder},
 };
 
 use crate::{
     agenda::Failure,
     observe::Name,
     readiness::{Act, Counts, Deed, Rule, Write},
-    server::Telemetry,
+    server::{Telemetry, forget_series},
 };
 
 const BOOTSTRAP_BUCKETS: &[f64] = &[1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1200.0];
@@ -156,10 +156,5 @@ fn seconds(from: Timestamp, to: Timestamp) -> f64 {
 }
 
 fn forget<T: MetricVecBuilder>(all: &MetricVec<T>, rule: &str) {
-    for series in all.collect().iter().flat_map(|family| family.get_metric()) {
-        let labels: HashMap<_, _> = series.get_label().iter().map(|label| (label.name(), label.value())).collect();
-        if labels.get("rule") == Some(&rule) {
-            _ = all.remove(&labels);
-        }
-    }
+    forget_series(all, "rule", |each| each == rule);
 }

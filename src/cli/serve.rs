@@ -49,8 +49,8 @@ impl ServerArgs {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let outcome = runtime.block_on(async {
             let stop = on_signal()?;
-            let api = Api::new(&config).context("cannot use the kubeconfig")?;
-            let telemetry = Telemetry::default();
+            let telemetry = Telemetry::new()?;
+            let api = Api::new(&config).context("cannot use the kubeconfig")?.metered(telemetry.meter.clone());
             let listener = self.bind().await?;
             tracing::info!(cluster = %config.cluster_url, listen = %listener.local_addr()?, "starting");
             tokio::spawn(telemetry.clone().serve(listener));

@@ -22,7 +22,7 @@ use tokio_util::{
 };
 use tower::{BoxError, ServiceBuilder};
 
-use super::{Error, paths};
+use super::{Error, Meter, paths};
 use crate::text::clean;
 
 /// Longer than the 10 s that an admission webhook gets by default, so that its failure reaches us.
@@ -39,6 +39,7 @@ pub struct Api {
     /// To remove it from what the server says.
     token: Option<Arc<SecretString>>,
     deadline: Duration,
+    meter: Option<Arc<Meter>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,7 +62,11 @@ impl Api {
             .map_err(BoxError::from)
             .service(pool);
         let token = config.auth_info.token.clone().map(Arc::new);
-        Ok(Self { client: kube::Client::new(service, ""), token, deadline: DEADLINE })
+        Ok(Self { client: kube::Client::new(service, ""), token, deadline: DEADLINE, meter: None })
+    }
+
+    pub fn metered(self, meter: Meter) -> Self {
+        Self { meter: Some(meter.into()), ..self }
     }
 
     /// The same connections, with another deadline.
@@ -97,7 +102,7 @@ impl Api {
 
     /// The lines of a streamed answer. The deadline covers only its start.
     pub async fn lines(&self, path: &str) -> Result<impl Stream<Item = Result<String, Error>> + use<>, Error> {
-        let body = self.timed(self.send(Method::GET, path, None)).await?;
+        let body = self.timed(&Method::GET, path, self.send(Method::GET, path, None)).await?;
         let bytes = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
         Ok(FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_LINE_BYTES)).map_err(|error| match error {
             LinesCodecError::MaxLineLengthExceeded => Error::TooLarge,
@@ -114,12 +119,20 @@ impl Api {
     async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<String, Error> {
         // The server gives up when we do, so that a write cannot land much later.
         let path = paths::with(path, "timeout", format_args!("{}ms", self.deadline.as_millis()));
-        self.timed(async { self.read(self.send(method, &path, body).await?).await }).await
+        self.timed(&method, &path, async { self.read(self.send(method.clone(), &path, body).await?).await }).await
     }
 
-    async fn timed<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    async fn timed<T>(
+        &self,
+        method: &Method,
+        path: &str,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
         let late = |_| Error::NoAnswer(format!("no answer within {:?}", self.deadline));
-        tokio::time::timeout(self.deadline, work).await.map_err(late)?
+        let reading = self.meter.as_ref().map(|meter| meter.start(method, path));
+        let answer = tokio::time::timeout(self.deadline, work).await.map_err(late).flatten();
+        reading.into_iter().for_each(|reading| reading.end(answer.as_ref().err()));
+        answer
     }
 
     async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Body, Error> {

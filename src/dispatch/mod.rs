@@ -21,4 +21,4 @@ pub use model::{
     status::{Condition, Outcome, Progress, Status},
     step::{Notice, Order, Purpose, Reply, Step, Task, WorkerStep},
 };
-pub use state::{Census, Dispatcher};
+pub use state::{Census, Dispatcher, QueueCensus, Timing, WorkerCensus};

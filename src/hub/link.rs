@@ -102,6 +102,7 @@ impl Link {
     async fn connect(&mut self, source: &Source) -> Result<Infallible, End> {
         let unusable = |error| Outage::new("BadKubeconfig", format!("The kubeconfig cannot be used: {error}."));
         let (api, server) = kubeconfig::connect(&source.clone()?).map_err(unusable)?;
+        let api = api.metered(self.shared.context.telemetry.meter.of(&self.session.worker));
         let asked = Timestamp::now();
         let connection = Connection::open(api, server.clone()).await.map_err(|error| outage(error, &server, asked))?;
         let connection = Arc::new(connection);

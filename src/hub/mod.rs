@@ -1,16 +1,20 @@
 //! The dispatcher's I/O: it feeds the dispatcher from watches and links, and carries out its orders.
 
 mod execute;
+mod gauges;
 mod handshake;
 mod link;
 mod links;
 mod metrics;
 mod notices;
+mod preflight;
+mod scrape;
 
 use std::sync::Arc;
 
 use backon::Retryable;
 use jiff::Timestamp;
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use self::{
@@ -26,7 +30,7 @@ use crate::{
         Api, Error, Watch,
         paths::{JOBS, NAMESPACES, PRIORITY_CLASSES, QUEUES, SECRETS, WORKER_CLUSTERS, with},
     },
-    dispatch::{Dispatcher, HubJob, Input, Order, Queue, Registration, Reply, WorkerInput},
+    dispatch::{Census, Dispatcher, HubJob, Input, Order, Queue, Registration, Reply, WorkerInput},
     observe::{Change, Uid},
     placement::{Namespace, Policy, PolicyKind},
     server::{self, Context, Controller, RETRIES, Telemetry},
@@ -36,7 +40,8 @@ enum Message {
     Input(Input),
     Secrets(Change<Secret>),
     Link(Session, Report),
-    Reply(Order, Result<Reply, Failure>),
+    Reply(Box<Order>, Result<Reply, Failure>),
+    Census(oneshot::Sender<Census>),
 }
 
 /// What the loop and its tasks have in common.
@@ -63,9 +68,13 @@ pub async fn run(
     let warn = |error: &Error, _| tracing::warn!("cannot read the hub's kube-system namespace: {error}");
     let owner = (|| handshake::cluster_uid(&api)).retry(RETRIES).notify(warn);
     let Some(owner) = stop.run_until_cancelled(owner).await.transpose()? else { return Ok(()) };
+    let Some(()) = stop.run_until_cancelled(preflight::check_managed_by(&api)).await.transpose()? else {
+        return Ok(());
+    };
     server::run(api, telemetry, stop, |context| {
         let shared = Arc::new(Shared { metrics: Metrics::new(&context.telemetry)?, context, owner, claimed });
         watch(&shared);
+        scrape::serve(&shared);
         Ok(Hub { dispatcher: Dispatcher::new(shared.owner.clone()), links: Links::default(), shared })
     })
     .await
@@ -106,7 +115,8 @@ impl Controller for Hub {
             }
             Message::Link(session, report) if self.links.is_current(&session) => self.hear(session, report, now),
             Message::Link(..) => {}
-            Message::Reply(order, answer) => self.dispatcher.reply(order, answer, now),
+            Message::Reply(order, answer) => self.dispatcher.reply(*order, answer, now),
+            Message::Census(answer) => _ = answer.send(self.dispatcher.census(now)),
         }
     }
 
@@ -118,10 +128,10 @@ impl Controller for Hub {
         for order in self.dispatcher.orders(now) {
             let worker = order.step.worker().and_then(|worker| self.links.connection(worker));
             let request = execute(self.shared.clone(), worker, order.clone());
-            self.shared.context.send(request, |answer| Message::Reply(order, answer));
+            self.shared.context.send(request, |answer| Message::Reply(order.into(), answer));
         }
         self.flush();
-        self.shared.metrics.update(&self.dispatcher.census());
+        self.dispatcher.take_timings().into_iter().for_each(|timing| self.shared.metrics.time(timing));
         self.dispatcher.next_wake(now)
     }
 

@@ -58,7 +58,8 @@ pub async fn run<C: Controller>(
         candidate.campaign(warn).await
     };
     let leader = context.telemetry.gauge("jobferry_leader", "1 while this replica leads.")?;
-    let control = Loop { controller: start(context.clone())?, context: context.clone(), inbox, leader };
+    let terms = context.telemetry.counter("jobferry_leader_terms_total", "Times that it became the leader.")?;
+    let control = Loop { controller: start(context.clone())?, context: context.clone(), inbox, leader, terms };
     tokio::select! {
         done = tokio::spawn(control.run(stop)) => done?,
         never = campaign => match never {},
@@ -74,6 +75,7 @@ struct Loop<C: Controller> {
     context: Arc<Context<C::Message>>,
     inbox: Receiver<C::Message>,
     leader: prometheus::IntGauge,
+    terms: prometheus::IntCounter,
 }
 
 impl<C: Controller> Loop<C> {
@@ -84,6 +86,7 @@ impl<C: Controller> Loop<C> {
                 is_leading = !is_leading;
                 tracing::info!("{}", if is_leading { "became the leader" } else { "stopped being the leader" });
                 self.leader.set(is_leading.into());
+                self.terms.inc_by(is_leading.into());
                 self.controller.set_leading(is_leading);
             }
             let wake = self.decide();

@@ -8,4 +8,4 @@ mod telemetry;
 pub use context::{Context, RETRIES};
 pub use control::{Controller, run};
 pub use events::{Event, Subject};
-pub use telemetry::Telemetry;
+pub use telemetry::{Telemetry, forget_series};

@@ -1,22 +1,59 @@
 //! The HTTP endpoints for probes and Prometheus.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
 use axum::{Router, extract::State, http::StatusCode, response::IntoResponse, routing::get};
+use futures::future::BoxFuture;
 use http::header;
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TEXT_FORMAT,
-    TextEncoder, core::Collector,
+    TextEncoder,
+    core::{Collector, MetricVec, MetricVecBuilder},
+    proto::MetricFamily,
 };
 use tokio::{net::TcpListener, sync::SetOnce};
 
-#[derive(Clone, Default)]
+use crate::client::{LOCAL, Meter};
+
+/// Few, since each worker has them for each verb.
+const REQUEST_BUCKETS: [f64; 7] = [0.005, 0.025, 0.1, 0.25, 1.0, 4.0, 15.0];
+
+/// Metrics that are worked out for each scrape; `None` if that failed.
+type Scraped = BoxFuture<'static, Option<Vec<MetricFamily>>>;
+
+#[derive(Clone)]
 pub struct Telemetry {
+    /// For the cluster that the server runs on.
+    pub meter: Meter,
     registry: Registry,
+    source: Arc<OnceLock<Box<dyn Fn() -> Scraped + Send + Sync>>>,
     ready: Arc<SetOnce<()>>,
 }
 
 impl Telemetry {
+    pub fn new() -> prometheus::Result<Self> {
+        let requests = Opts::new("jobferry_api_requests_total", "Requests to API servers.");
+        let durations = HistogramOpts::new("jobferry_api_request_duration_seconds", "The time until their answers.");
+        let meter = Meter {
+            requests: IntCounterVec::new(requests, &["target", "verb", "outcome"])?,
+            durations: HistogramVec::new(durations.buckets(REQUEST_BUCKETS.into()), &["target", "verb"])?,
+            target: LOCAL.into(),
+        };
+        let telemetry = Self { meter, registry: Registry::new(), source: Arc::default(), ready: Arc::default() };
+        telemetry.register(telemetry.meter.requests.clone())?;
+        telemetry.register(telemetry.meter.durations.clone())?;
+        telemetry.build_info("jobferry_build_info")?;
+        Ok(telemetry)
+    }
+
+    /// Only the first call counts.
+    pub fn on_scrape(&self, source: impl Fn() -> Scraped + Send + Sync + 'static) {
+        _ = self.source.set(Box::new(source));
+    }
+
     /// The caches have been filled.
     pub fn set_ready(&self) {
         _ = self.ready.set(());
@@ -72,6 +109,16 @@ impl Telemetry {
     }
 }
 
+/// Removes each series whose value for `label` is gone.
+pub fn forget_series<T: MetricVecBuilder>(all: &MetricVec<T>, label: &str, is_gone: impl Fn(&str) -> bool) {
+    for series in all.collect().iter().flat_map(|family| family.get_metric()) {
+        let labels: HashMap<_, _> = series.get_label().iter().map(|label| (label.name(), label.value())).collect();
+        if labels.get(label).is_some_and(|value| is_gone(value)) {
+            _ = all.remove(&labels);
+        }
+    }
+}
+
 async fn readiness(State(telemetry): State<Telemetry>) -> impl IntoResponse {
     if telemetry.ready.initialized() {
         (StatusCode::OK, "ok\n")
@@ -81,6 +128,11 @@ async fn readiness(State(telemetry): State<Telemetry>) -> impl IntoResponse {
 }
 
 async fn metrics(State(telemetry): State<Telemetry>) -> Result<impl IntoResponse, StatusCode> {
-    let text = TextEncoder::new().encode_to_string(&telemetry.registry.gather());
+    let mut families = match telemetry.source.get() {
+        Some(source) => source().await.ok_or(StatusCode::SERVICE_UNAVAILABLE)?,
+        None => Vec::new(),
+    };
+    families.extend(telemetry.registry.gather());
+    let text = TextEncoder::new().encode_to_string(&families);
     Ok(([(header::CONTENT_TYPE, TEXT_FORMAT)], text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?))
 }

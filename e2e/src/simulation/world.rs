@@ -204,6 +204,7 @@ impl World {
             self.flights.push(Flight { sender: Some(self.replicas[replica].number), order, answer: None });
         }
         self.replicas[replica].dispatcher.take_notices();
+        self.replicas[replica].dispatcher.take_timings();
         Ok(())
     }
 

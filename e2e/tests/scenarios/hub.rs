@@ -96,3 +96,28 @@ fn the_crd_fills_in_defaults_and_refuses_bad_values() {
         stage.await_reason(&format!("span-{i}"), "SecretMissing");
     }
 }
+
+#[test]
+fn a_hub_whose_server_drops_managed_by_exits_unless_it_may_not_ask() {
+    let (stage, lab) = (Stage::empty(), sandbox::Lab::start().unwrap().into());
+    let hub = Cluster::start(&lab, "hub", &["--feature-gates=JobManagedBy=false"], &stage.ledger).unwrap();
+    hub.install("hub").unwrap();
+    stage.install_crds(&hub).unwrap();
+    let job = hub.create(&JOBS.within("default"), json!({"metadata": {"name": "job"}, "spec": job_spec(json!({}))}));
+    assert_eq!(job["spec"]["managedBy"], Value::Null);
+    let start = || stage.keep(stage.start_server(&hub, "hub", stage.jobferry().arg("hub")).unwrap());
+
+    let refusing = start();
+    assert_eq!(refusing.await_exit().code(), Some(1));
+    assert_contains(refusing.log(), "turn on the feature gate JobManagedBy");
+
+    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/jobferry-hub";
+    let mut rules = items(&hub.get(role)["rules"]).to_vec();
+    rules.retain(|rule| rule["nonResourceURLs"].is_null());
+    hub.patch(role, json!({"rules": rules}));
+    let user = "--as=system:serviceaccount:jobferry-system:jobferry-hub";
+    until("the right is gone", || hub.kubectl(&["auth", "can-i", "get", "/metrics", user]).err());
+    let unsure = start();
+    until("it leads", || unsure.is_leading().then_some(()));
+    assert_contains(unsure.log(), "cannot check that the hub's API server keeps spec.managedBy");
+}

@@ -10,13 +10,13 @@ use serde_json::value::RawValue;
 use super::{
     manifest::Source,
     record::{Place, Record},
-    status::Status,
+    status::{SUSPENDED, Status},
 };
 use crate::{
     api::{ManagedBy, names},
     observe::{Decoded, Id, Labels, Meta, objects},
     placement::{PodSpec, Template, Wishes},
-    time::after,
+    time::{after, between},
 };
 
 #[derive(Debug)]
@@ -128,6 +128,19 @@ impl HubJob {
     /// Where the Job is, unless it has finished.
     pub fn place(&self) -> Option<&Place> {
         self.record.as_ref()?.place.as_ref().filter(|_| !self.status.is_finished())
+    }
+
+    /// For an unfinished Job: whether it wants a worker.
+    pub fn is_waiting(&self) -> bool {
+        self.place().is_none() && !self.spec.suspend && !self.is_deleting
+    }
+
+    /// For a waiting Job: the time since it was created, was resumed or left its last worker.
+    pub fn waited(&self, now: Timestamp) -> Duration {
+        let changed = |kind| self.status.condition(kind).and_then(|condition| condition.last_transition_time);
+        // A resume that the status does not show yet has only just happened.
+        let resumed = if self.status.is_suspended() { Some(now) } else { changed(SUSPENDED) };
+        between(resumed.into_iter().chain(changed(names::PLACEMENT)).fold(self.created, Timestamp::max), now)
     }
 
     pub fn attempt(&self) -> u32 {

@@ -128,6 +128,22 @@ impl Setback {
 }
 
 impl Cause {
+    pub const ALL: [Self; 13] = [
+        Self::Suspend,
+        Self::Edit,
+        Self::Drain,
+        Self::Preempted,
+        Self::StartTimeout,
+        Self::Refused,
+        Self::MirrorDeleted,
+        Self::NameTaken,
+        Self::NamespaceClosed,
+        Self::Deadline,
+        Self::WorkerNotReady,
+        Self::WorkerLost,
+        Self::OutOfService,
+    ];
+
     fn explanation(self) -> &'static str {
         match self {
             Self::Suspend => "the Job was suspended",

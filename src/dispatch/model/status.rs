@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{indexes::Indexes, job::Spec};
 use crate::{api::names, time::whole_seconds};
 
-const SUSPENDED: &str = "Suspended";
+pub(super) const SUSPENDED: &str = "Suspended";
 // A worker cannot grow a hub Job without bound.
 const MAX_CONDITIONS: usize = 32;
 const MAX_UNCOUNTED: usize = 500;

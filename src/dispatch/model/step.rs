@@ -2,6 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
+use jiff::Timestamp;
+
 use super::{
     job::HubJob,
     manifest::Fitting,
@@ -52,6 +54,8 @@ impl fmt::Display for Task {
 pub struct Order {
     pub task: Task,
     pub step: Step,
+    /// When we saw the oldest change of a mirror's status that the step brings to the hub.
+    pub news: Option<Timestamp>,
 }
 
 /// A write that names an [`Id`] must fail unless the object still has that UID and version.

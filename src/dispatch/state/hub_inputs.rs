@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::{Dispatcher, Memory, memory::AttemptMemory};
+use super::{Dispatcher, Memory, Timing, memory::AttemptMemory};
 use crate::{
     dispatch::model::{job::HubJob, registration::Registration, step::Task},
     observe::{Change, Key, Name},
@@ -56,6 +56,7 @@ impl Dispatcher {
                 ticket: Ticket { created: job.created, arrival: self.arrivals },
                 terms: self.queues.terms(job),
                 assigned: None,
+                chosen: None,
                 has_new_terms: false,
                 counted: None,
                 is_refused: false,
@@ -63,7 +64,10 @@ impl Dispatcher {
             }
         });
         memory.is_refused = false;
-        if old.is_some_and(|old| old.attempt() != job.attempt()) {
+        if let Some(old) = old.filter(|old| old.attempt() != job.attempt()) {
+            if memory.chosen.is_some() && old.is_waiting() {
+                self.timings.push(Timing::Wait(memory.queue(), old.waited(now)));
+            }
             // The scheduler may have changed the width while the record was on its way.
             let width =
                 memory.assigned.take().filter(|grant| job.place().is_some_and(|place| place.worker == grant.worker));

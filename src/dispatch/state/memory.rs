@@ -15,6 +15,8 @@ pub struct Memory {
     pub terms: Terms,
     /// The room that was chosen, until the record names it.
     pub assigned: Option<Box<Grant>>,
+    /// When room was last chosen, until the mirror is runnable.
+    pub chosen: Option<Timestamp>,
     /// Its terms have changed since it was last decided. `assigned` counts only while its record is on the way.
     pub has_new_terms: bool,
     /// What it adds to its Queue's figures.
@@ -36,6 +38,8 @@ pub struct AttemptMemory {
     pub had_bound_pod: bool,
     /// When one of the Job's pods last came, went or was bound; before that, when we learned of the attempt.
     pub pods_changed: Timestamp,
+    /// When we saw the oldest change of the mirror's status that is not on its way to the hub.
+    pub news: Option<Timestamp>,
     /// The Event for this dispatch has been sent.
     pub is_announced: bool,
     /// How many pods the scheduler lets it run, if that has changed since the attempt began.
@@ -59,6 +63,12 @@ pub struct Inspection {
 pub struct Trouble {
     pub message: String,
     pub is_refusal: bool,
+}
+
+impl Memory {
+    pub fn queue(&self) -> Option<Name> {
+        self.terms.payer.queue().map(|queue| queue.name.clone())
+    }
 }
 
 impl Trouble {

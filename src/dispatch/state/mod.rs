@@ -1,5 +1,6 @@
 //! The dispatcher's state, and the round that turns it into orders.
 
+mod census;
 mod fleet;
 mod hub_inputs;
 mod memory;
@@ -19,6 +20,7 @@ use std::{
 use jiff::Timestamp;
 
 pub use self::{
+    census::{Census, QueueCensus, Timing, WorkerCensus},
     fleet::Fleet,
     memory::{Memory, Trouble},
     queues::Queues,
@@ -56,19 +58,11 @@ pub struct Dispatcher {
     growing: BTreeSet<Key>,
     agenda: Agenda<Task>,
     notices: Vec<Notice>,
+    timings: Vec<Timing>,
     arrivals: u64,
     is_leading: bool,
     /// When the hub's caches were first complete.
     synced: Option<Timestamp>,
-}
-
-/// Figures for metrics.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Census {
-    pub waiting_jobs: usize,
-    pub placed_jobs: usize,
-    pub ready_workers: usize,
-    pub workers: usize,
 }
 
 impl Dispatcher {
@@ -87,6 +81,7 @@ impl Dispatcher {
             growing: BTreeSet::new(),
             agenda: Agenda::default(),
             notices: Vec::new(),
+            timings: Vec::new(),
             arrivals: 0,
             is_leading: false,
             synced: None,
@@ -115,7 +110,8 @@ impl Dispatcher {
     pub fn set_leading(&mut self, is_leading: bool) {
         if std::mem::replace(&mut self.is_leading, is_leading) != is_leading {
             // Another leader may have acted in between.
-            for Memory { attempt, .. } in self.memories.values_mut() {
+            for Memory { attempt, chosen, .. } in self.memories.values_mut() {
+                *chosen = None;
                 (attempt.is_unsent, attempt.width, attempt.preempted_by) = (false, None, None);
             }
             self.fleet.distrust_silences();
@@ -158,15 +154,6 @@ impl Dispatcher {
         self.registrations.values().map(|registration| &**registration)
     }
 
-    pub fn census(&self) -> Census {
-        Census {
-            waiting_jobs: self.scheduler.waiting(),
-            placed_jobs: self.placed.values().map(BTreeSet::len).sum(),
-            ready_workers: self.fleet.ready().count(),
-            workers: self.fleet.all().count(),
-        }
-    }
-
     fn visit(&mut self, task: Task, now: Timestamp) -> Option<Order> {
         if self.agenda.is_in_flight(&task) || matches!(&task, Task::Job(key) if self.growing.contains(key)) {
             self.follow_up(&task);
@@ -187,6 +174,7 @@ impl Dispatcher {
         }
         self.follow_up(&task);
         let Some(step) = decision.step else {
+            self.take_news(&task);
             if is_shut_out {
                 self.agenda.resume_later(&task);
             } else if wants_worker {
@@ -202,7 +190,13 @@ impl Dispatcher {
         if let Step::On(_, WorkerStep::CreateMirror { job, .. }) = &step {
             self.memories.entry(job.id.key.clone()).and_modify(|memory| memory.attempt.is_unsent = false);
         }
-        Some(Order { task, step })
+        let news = if matches!(step, Step::WriteStatus { .. }) { self.take_news(&task) } else { None };
+        Some(Order { task, step, news })
+    }
+
+    fn take_news(&mut self, task: &Task) -> Option<Timestamp> {
+        let Task::Job(key) = task else { return None };
+        self.memories.get_mut(key)?.attempt.news.take()
     }
 
     fn decide(&self, task: &Task, now: Timestamp) -> Decision {

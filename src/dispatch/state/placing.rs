@@ -38,7 +38,7 @@ impl Dispatcher {
             self.scheduler.settle();
             Vec::new()
         };
-        let mut touched: Vec<_> = verdicts.into_iter().filter_map(|verdict| self.heed(verdict)).collect();
+        let mut touched: Vec<_> = verdicts.into_iter().filter_map(|verdict| self.heed(verdict, now)).collect();
         touched.extend(std::mem::take(&mut self.growing));
         let is_any = !touched.is_empty();
         touched.into_iter().for_each(|job| self.agenda.touch(Task::Job(job)));
@@ -66,7 +66,7 @@ impl Dispatcher {
     }
 
     /// Returns the Job that it is about.
-    fn heed(&mut self, verdict: Verdict) -> Option<Key> {
+    fn heed(&mut self, verdict: Verdict, now: Timestamp) -> Option<Key> {
         let (Verdict::Placed(job, _)
         | Verdict::Resized(job, _)
         | Verdict::Preempted { victim: job, .. }
@@ -74,7 +74,7 @@ impl Dispatcher {
         let key = self.keys.get(job)?.clone();
         let memory = self.memories.get_mut(&key)?;
         match verdict {
-            Verdict::Placed(_, grant) => memory.assigned = Some(grant.into()),
+            Verdict::Placed(_, grant) => (memory.assigned, memory.chosen) = (Some(grant.into()), Some(now)),
             Verdict::Resized(_, width) => match &mut memory.assigned {
                 Some(grant) => grant.width = width,
                 None => memory.attempt.width = Some(width),
@@ -90,11 +90,8 @@ impl Dispatcher {
         let (Some(job), Some(memory)) = (self.jobs.get(key), self.memories.get(key)) else { return };
         // A Job on a lost worker waits like any other, and must not be in its own way.
         let holding = self.holding(job, memory).filter(|_| !self.scheduler.is_waiting(&job.id.uid));
-        let one = Tally {
-            running: job.place().is_some().into(),
-            waiting: (job.place().is_none() && !job.spec.suspend && !job.is_deleting).into(),
-        };
-        let counted = memory.terms.payer.queue().map(|queue| (queue.name.clone(), one));
+        let one = Tally { running: job.place().is_some().into(), waiting: job.is_waiting().into() };
+        let counted = memory.queue().map(|queue| (queue, one));
         if let Some(memory) = self.memories.get_mut(key) {
             memory.attempt.preempted_by.take_if(|_| holding.as_ref().is_none_or(|held| held.tenure != Tenure::Leaving));
             memory.attempt.width = memory.attempt.width.map(|width| width.min(job.wanted_pods(&job.status)));

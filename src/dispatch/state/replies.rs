@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Dispatcher, Trouble,
+    Dispatcher, Timing, Trouble,
     memory::{AttemptMemory, Inspection},
 };
 use crate::{
@@ -20,12 +20,21 @@ use crate::{
 
 impl Dispatcher {
     pub fn reply(&mut self, order: Order, answer: Result<Reply, Failure>, now: Timestamp) {
-        let Order { task, step } = &order;
+        let Order { task, step, news } = &order;
         let failure = match &answer {
             Ok(reply) => changes_nothing(step, reply).then_some(&Failure::Outdated),
             Err(failure) => Some(failure),
         };
         self.agenda.land(task, step.route(), failure, now);
+        match (task, failure) {
+            (_, None) => self.time(Timing::Status, *news, now),
+            (Task::Job(key), Some(_)) => {
+                self.memories
+                    .entry(key.clone())
+                    .and_modify(|memory| memory.attempt.news = news.or(memory.attempt.news));
+            }
+            (_, Some(_)) => {}
+        }
         self.note_trouble(&order, answer.as_ref().err());
         if let (Step::WriteStatus { job, .. }, Err(Failure::Refused(_))) = (step, &answer) {
             self.memories.entry(job.key.clone()).and_modify(|memory| memory.is_refused = true);
@@ -44,7 +53,7 @@ impl Dispatcher {
         }
     }
 
-    fn hub_replied(&mut self, Order { task, step }: &Order, reply: Reply, now: Timestamp) {
+    fn hub_replied(&mut self, Order { task, step, .. }: &Order, reply: Reply, now: Timestamp) {
         match reply {
             Reply::Registration(registration) => {
                 self.fleet.get_mut(&registration.id.key.name).into_iter().for_each(|w| w.status_written = now);
@@ -95,7 +104,7 @@ impl Dispatcher {
 
     fn worker_replied(&mut self, worker: &Name, step: &WorkerStep, reply: Reply, now: Timestamp) {
         match (step, reply) {
-            (_, Reply::Mirror(mirror)) => self.apply_worker_jobs(worker, Change::Replied(mirror)),
+            (_, Reply::Mirror(mirror)) => self.apply_worker_jobs(worker, Change::Replied(mirror), now),
             (_, Reply::Namespace(made)) => {
                 self.apply_worker(worker, WorkerInput::Namespaces(Change::Replied(made)), now)
             }
@@ -105,7 +114,7 @@ impl Dispatcher {
                     occupant: occupant.as_ref().map(|job| job.id.uid.clone()),
                     unfinished_pods: pods.iter().filter(|pod| !pod.is_finished).count(),
                 };
-                occupant.into_iter().for_each(|job| self.apply_worker_jobs(worker, Change::Replied(job)));
+                occupant.into_iter().for_each(|job| self.apply_worker_jobs(worker, Change::Replied(job), now));
                 self.attempt_memory(job, *attempt).map(|memory| memory.inspection.insert(inspection));
                 pods.into_iter().filter(|pod| pod.is_orphan).for_each(|pod| self.found_orphan(worker, pod));
             }
@@ -133,7 +142,7 @@ impl Dispatcher {
     }
 
     /// Keeps what a worker said against a Job's request, to show it and to act on it.
-    fn note_trouble(&mut self, Order { task, step }: &Order, failure: Option<&Failure>) {
+    fn note_trouble(&mut self, Order { task, step, .. }: &Order, failure: Option<&Failure>) {
         let (Task::Job(key), Step::On(worker, step)) = (task, step) else { return };
         let is_there = self.jobs.get(key).and_then(|job| job.place()).is_some_and(|place| place.worker == *worker);
         let Some(memory) = self.memories.get_mut(key).filter(|_| is_there) else { return };

@@ -234,3 +234,52 @@ fn a_job_stays_charged_while_its_record_may_still_land() {
         assert!(second.assigned.is_none());
     }
 }
+
+#[test]
+fn waits_dispatches_and_statuses_are_timed_across_failed_requests() {
+    let mut bench = Bench::new(&[worker("east", json!({}))]);
+    let show_mirror = |bench: &mut Bench, active: u64| {
+        let metadata = json!({
+            "namespace": "team", "name": "0", "uid": "mirror", "resourceVersion": Version(active + 2),
+            "labels": {names::OWNER: "hub", names::JOB_UID: "0", names::ATTEMPT: "1"},
+            "annotations": {names::MIRROR_OF: "team/0"},
+        });
+        let mirror = json!({"metadata": metadata, "spec": {}, "status": {"active": active}}).to_string();
+        let change = WorkerInput::Jobs(Change::Applied(WorkerJob::decode(&mirror, "hub").unwrap()));
+        bench.dispatcher.observe(Input::Worker("east".into(), change), bench.now);
+    };
+    let (seconds, time_out) = (Duration::from_secs, || Failure::Unknown("timeout".into()));
+    bench.submit();
+    bench.run(5, |_| None);
+    assert_eq!(bench.dispatcher.census(bench.now).queues[&None].longest_wait, seconds(5));
+    bench.connect("east");
+    bench.run(2, |order| order.step.worker().map(|_| time_out()));
+    show_mirror(&mut bench, 0);
+    bench.run(5, |_| None);
+    assert_eq!(bench.dispatcher.take_timings(), [Timing::Wait(None, seconds(5)), Timing::Dispatch(seconds(2))]);
+
+    for active in [1, 2] {
+        show_mirror(&mut bench, active);
+        bench.run(1, |_| Some(time_out()));
+    }
+    bench.run(5, |_| None);
+    let timings = bench.dispatcher.take_timings();
+    assert!(matches!(timings[..], [Timing::Status(time)] if (seconds(2)..seconds(7)).contains(&time)), "{timings:?}");
+}
+
+#[test]
+fn a_wait_counts_from_the_last_resume_or_move() {
+    let mut bench = Bench::new(&[]);
+    bench.submit();
+    let at = |second| Timestamp::from_second(second).unwrap();
+    let condition = |kind, status, since| json!({"type": kind, "status": status, "lastTransitionTime": at(since)});
+    for (conditions, seconds) in [
+        (json!([]), 100),
+        (json!([condition(names::PLACEMENT, "False", 30), condition("Suspended", "False", 10)]), 70),
+        (json!([condition(names::PLACEMENT, "False", 30), condition("Suspended", "False", 60)]), 40),
+        (json!([condition("Suspended", "True", 10)]), 0),
+        (json!([condition("Suspended", "False", 101)]), 0),
+    ] {
+        assert_eq!(bench.store("0", json!({"conditions": conditions})).waited(at(100)).as_secs(), seconds);
+    }
+}

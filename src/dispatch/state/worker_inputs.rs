@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Dispatcher, Link};
+use super::{Dispatcher, Link, Timing};
 use crate::{
     dispatch::model::{
         input::{Identity, Outage, WorkerInput},
@@ -57,7 +57,7 @@ impl Dispatcher {
             }
             WorkerInput::Policies(kind, change) => self.scheduler.apply_policies(name, kind, change),
             WorkerInput::Pods(change) => self.apply_pods(name, change, now),
-            WorkerInput::Jobs(change) => self.apply_worker_jobs(name, change),
+            WorkerInput::Jobs(change) => self.apply_worker_jobs(name, change, now),
         }
     }
 
@@ -95,18 +95,18 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn apply_worker_jobs(&mut self, name: &Name, change: Change<WorkerJob>) {
+    pub(super) fn apply_worker_jobs(&mut self, name: &Name, change: Change<WorkerJob>, now: Timestamp) {
         let Some(worker) = self.fleet.get_mut(name) else { return };
         if worker.registration.is_deleting {
             self.agenda.touch(Task::Worker(name.clone()));
         }
         for (key, old) in worker.jobs.apply(change) {
-            self.worker_job_changed(name, &key, old);
-            self.announce(name, &key);
+            self.worker_job_changed(name, &key, old, now);
+            self.announce(name, &key, now);
         }
     }
 
-    fn worker_job_changed(&mut self, name: &Name, key: &Key, old: Option<WorkerJob>) {
+    fn worker_job_changed(&mut self, name: &Name, key: &Key, old: Option<WorkerJob>, now: Timestamp) {
         let Some(worker) = self.fleet.get_mut(name) else { return };
         let old = old.and_then(|job| job.mirror);
         let mut new = worker.jobs.get_mut(key).and_then(|job| job.mirror.as_mut());
@@ -115,12 +115,16 @@ impl Dispatcher {
             mirror.condense(self.jobs.get(key));
             self.agenda.touch(Task::Stray(name.clone(), key.clone()));
         }
+        let is_news = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.status != new.status && !new.is_held);
         let departed = old.filter(|old| new.is_none_or(|new| new.id.uid != old.id.uid));
         departed.as_ref().map(|mirror| worker.doomed.remove(&mirror.id.uid));
 
         let (Some(job), Some(memory)) = (self.jobs.get(key), self.memories.get_mut(key)) else { return };
         self.agenda.touch(Task::Job(key.clone()));
         let place = job.place().filter(|place| worker.holds(place));
+        if is_news && place.is_some() {
+            memory.attempt.news.get_or_insert(now);
+        }
         let is_current = |mirror: &_| place.is_some_and(|place| place.has(mirror, job.attempt()));
         if let Some(mirror) = departed.filter(|mirror| mirror.job == job.id.uid && is_current(mirror)) {
             (memory.attempt.departed, memory.attempt.inspection) = (Some(mirror), None);
@@ -128,7 +132,7 @@ impl Dispatcher {
     }
 
     /// Notes the Event for a dispatch, the first time that we see its mirror runnable.
-    fn announce(&mut self, name: &Name, key: &Key) {
+    fn announce(&mut self, name: &Name, key: &Key, now: Timestamp) {
         let (Some(job), Some(memory)) = (self.jobs.get(key), self.memories.get_mut(key)) else { return };
         let mirror = self.fleet.get(name).filter(|worker| worker.is_ready()).and_then(|worker| worker.mirror_of(job));
         let is_new = job.place().zip(mirror).is_some_and(|(place, mirror)| {
@@ -141,6 +145,8 @@ impl Dispatcher {
                 worker: name.clone(),
                 cause: None,
             });
+            let chosen = memory.chosen.take();
+            self.time(Timing::Dispatch, chosen, now);
         }
     }
 }

@@ -87,6 +87,17 @@ impl Site {
         self.policies.admit(template).map_or(0, |shape| self.probe(Tier::Nodes, shape, None).count(u32::MAX))
     }
 
+    /// For each of these resources that it has, what the chosen nodes hold and how much of that is free.
+    pub fn sum_room(&self, resources: &BTreeSet<Name>, chosen: impl Fn(&NodeFacts) -> bool) -> Vec<(Name, i128, i128)> {
+        let grid = self.room.grid(Tier::Nodes);
+        let is_chosen = |slot: &Slot| grid.space(*slot).and_then(|space| space.node.as_deref()).is_some_and(&chosen);
+        let slots: Vec<_> = (0..grid.ties.len()).filter(is_chosen).collect();
+        // A claim can push a node's free room below zero, which takes nothing from other nodes.
+        let sum = |all: &[i64]| slots.iter().filter_map(|slot| all.get(*slot)).map(|one| i128::from(*one).max(0)).sum();
+        let columns = grid.columns().iter().filter(|column| resources.contains(&column.name));
+        columns.map(|column| (column.name.clone(), sum(&column.size), sum(&column.free))).collect()
+    }
+
     /// The hostnames that the worker's scheduler should prefer for a Job's pods, if it matters. Left to
     /// itself it spreads pods, which splits up devices and takes reserved room first.
     pub fn steering(&self, job: &Uid) -> Vec<String> {
