@@ -71,3 +71,17 @@ fn readiness_cordons_taints_and_selectors_steer_jobs() {
     stage.east.patch(&node, json!({"spec": {"taints": null}}));
     job.await_running(&stage.east, 1);
 }
+
+#[test]
+fn a_job_keeps_its_pod_level_resources_or_waits() {
+    let stage = Stage::new();
+    stage.set_worker(&stage.west, json!({"cordon": true}));
+    stage.await_reason("west", "Cordoned");
+    let job = stage.submit("whole", pod(json!({"resources": {"requests": {"cpu": "2"}}})));
+    if keeps_pod_resources(&stage.hub) && !keeps_pod_resources(&stage.east) {
+        job.await_state("east: its Kubernetes is older than 1.34, and would drop the pod-level resources");
+    } else {
+        let pod = job.await_running(&stage.east, 1).remove(0);
+        assert_eq!(pod["spec"]["resources"], job.get()["spec"]["template"]["spec"]["resources"]);
+    }
+}

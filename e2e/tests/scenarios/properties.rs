@@ -116,10 +116,11 @@ fn any_node(random: &mut Rng, name: &str) -> Value {
 fn as_many_pods_fit_on_a_node_as_the_real_scheduler_binds() {
     const OFFERED: u64 = 4;
     let (stage, mut random) = (Stage::empty(), Rng::with_seed(1));
+    let unknown = if keeps_pod_resources(&stage.east) { json!({}) } else { json!({"resources": null}) };
     let case = |n| {
         let name = format!("case-{n}");
         let node = Node::decode(&stage.east.create(&NODES.all(), any_node(&mut random, &name)).to_string()).unwrap();
-        let job = stage.submit(&name, pod(any_pod(&mut random, &name))).get();
+        let job = stage.submit(&name, pod(merged(any_pod(&mut random, &name), unknown.clone()))).get();
         let mut site = Site::default();
         site.set_node(&node.id.key.name, Some(node.facts.clone()));
         (

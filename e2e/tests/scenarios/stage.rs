@@ -235,6 +235,14 @@ impl Drop for Stage {
     }
 }
 
+/// Whether its API server stores a pod's own `resources`, which older ones drop.
+pub fn keeps_pod_resources(cluster: &Cluster) -> bool {
+    let spec = job_spec(pod(json!({"resources": {"requests": {"cpu": "1"}}})));
+    let path = paths::with(&JOBS.within("default"), "dryRun", "All");
+    let job = cluster.create(&path, json!({"metadata": {"name": "probe"}, "spec": spec}));
+    job["spec"]["template"]["spec"]["resources"].is_object()
+}
+
 pub fn worker_cluster(name: &str) -> String {
     WORKER_CLUSTERS.at(&Key::new("", name))
 }

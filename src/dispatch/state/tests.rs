@@ -268,6 +268,21 @@ fn waits_dispatches_and_statuses_are_timed_across_failed_requests() {
 }
 
 #[test]
+fn pod_level_resources_keep_a_job_from_a_worker_that_would_drop_them() {
+    for (version, is_kept) in [("v1.33.4-eks-1", false), ("v1.34.0", true), ("v1.100.2+k3s1", true), ("odd", true)] {
+        let mut bench = Bench::new(&[worker("east", json!({}))]);
+        bench.connect("east");
+        bench.dispatcher.fleet.get_mut("east").unwrap().version = Some(version.into());
+        (0..2).for_each(|_| bench.submit());
+        bench.jobs[1]["spec"]["template"]["spec"]["resources"] = json!({"limits": {"cpu": "0"}});
+        let job = bench.store("1", json!({}));
+        bench.dispatcher.observe(Input::Jobs(Change::Applied(job)), bench.now);
+        assert_eq!(count(&bench.run(2, |_| None), "create_mirror"), 1 + usize::from(is_kept), "{version}");
+        assert_eq!(bench.jobs[1].to_string().contains("would drop the pod-level resources"), !is_kept);
+    }
+}
+
+#[test]
 fn a_wait_counts_from_the_last_resume_or_move() {
     let mut bench = Bench::new(&[]);
     bench.submit();
