@@ -72,7 +72,7 @@ impl Dispatcher {
     pub fn census(&self, now: Timestamp) -> Census {
         let rules = self.queues.all.values().map(|queue| &queue.rules);
         let named = rules.flat_map(|rules| rules.guaranteed.names().chain(rules.limit.names()));
-        let resources = named.cloned().chain(KNOWN_RESOURCES.map(Name::from)).collect();
+        let resources = named.map(|name| &**name).chain(KNOWN_RESOURCES).map(Name::from).collect();
         let worker = |worker: &Worker| (worker.name().clone(), self.count_worker(worker, &resources));
         Census {
             is_leading: self.is_leading,

@@ -136,7 +136,10 @@ mod tests {
 
     #[test]
     fn a_pod_without_requests_takes_a_slot() {
-        assert_eq!(request(json!({"containers": [{}]})).iter().collect::<Vec<_>>(), [(&"pods".into(), 1)]);
+        assert_eq!(
+            request(json!({"containers": [{}]})).iter().collect::<Vec<_>>(),
+            [(&crate::placement::ResourceName::new("pods"), 1)]
+        );
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::placement::ResourceName;
 use crate::{
     api::{Expression, Taint, compares},
     observe::{Labels, Name},
@@ -23,9 +24,9 @@ pub struct NodeRules {
 /// Why a node takes no pod of some shape. It holds no figures, so that it rarely changes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle {
-    Full(Name),
+    Full(ResourceName),
     Reserved,
-    TooSmall(Name),
+    TooSmall(ResourceName),
     HostPort,
     AntiAffinity,
     Taint(String),

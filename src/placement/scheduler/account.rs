@@ -7,12 +7,13 @@ use std::{
 };
 
 use foldhash::HashMap;
+use internment::ArcIntern;
 use slab::Slab;
 
 use super::{claims::Claim, line::GroupId};
 use crate::{
     observe::{Name, Uid},
-    placement::{Ceilings, Payer, Resources, Ticket, Totals},
+    placement::{Ceilings, Payer, ResourceName, Resources, Template, Ticket, Totals},
 };
 
 pub type AccountId = usize;
@@ -68,7 +69,7 @@ pub struct Account {
     /// If it has a limit, its Jobs that can move: the lowest priority first, and then the youngest.
     pub movable: BTreeSet<(Reverse<Turn>, Uid)>,
     /// Its placed Jobs that may run more pods once it uses less.
-    pub narrowed: BTreeSet<Uid>,
+    pub narrowed: BTreeMap<Uid, ArcIntern<Template>>,
     pub groups: BTreeSet<GroupId>,
     share: f64,
     awake: BTreeMap<Turn, Entry>,
@@ -95,18 +96,18 @@ impl Account {
     }
 
     /// How many such pods its limit allows, if so much is `used`.
-    pub fn allows(&self, request: &Resources, used: impl Fn(&Name) -> i128) -> u32 {
+    pub fn allows(&self, request: &Resources, used: impl Fn(&ResourceName) -> i128) -> u32 {
         self.limit().and_then(|limit| limit.room_for(request, used)).map_or(u32::MAX, |(pods, _)| pods)
     }
 
     /// How many such pods its guarantee covers, if so much is `used`. It covers no pod that asks for none of it.
-    pub fn covers(&self, request: &Resources, used: impl Fn(&Name) -> i128) -> u32 {
+    pub fn covers(&self, request: &Resources, used: impl Fn(&ResourceName) -> i128) -> u32 {
         self.guarantee().and_then(|guarantee| guarantee.room_for(request, used)).map_or(0, |(pods, _)| pods)
     }
 
     /// Its largest part of any resource of the fleet, beyond its guarantee, over its weight.
     fn dominant_share(&self, fleet: &Totals) -> f64 {
-        let part = |(name, _): (&Name, _)| {
+        let part = |(name, _): (&ResourceName, _)| {
             let owned = self.guarantee().and_then(|guarantee| guarantee.get(name)).unwrap_or(0);
             let borrowed = self.used.get(name) + self.coming.get(name) - i128::from(owned);
             borrowed as f64 / fleet.get(name).max(1) as f64
@@ -136,7 +137,7 @@ impl Accounts {
             coming: Totals::default(),
             claims: BTreeMap::new(),
             movable: BTreeSet::new(),
-            narrowed: BTreeSet::new(),
+            narrowed: BTreeMap::new(),
             groups: BTreeSet::new(),
             share: 0.0,
             awake: BTreeMap::new(),
@@ -189,6 +190,11 @@ impl Accounts {
 
     pub fn first_awake(&self, id: AccountId) -> Option<(Turn, &Entry)> {
         self.all[id].awake.first_key_value().map(|(turn, entry)| (*turn, entry))
+    }
+
+    /// The caller ranks the account anew.
+    pub fn skip_first(&mut self, id: AccountId) {
+        self.all[id].awake.pop_first();
     }
 
     pub fn set_rank(&mut self, id: AccountId, rank: Option<Rank>) {

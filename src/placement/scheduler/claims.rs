@@ -34,6 +34,8 @@ pub struct Claim {
     pub priority: i32,
     /// When the Job last preempted for it.
     pub since: Timestamp,
+    /// The group that the Job has to itself.
+    pub group: GroupId,
     account: AccountId,
 }
 
@@ -52,47 +54,45 @@ impl Scheduler {
             self.sites.iter_mut().for_each(|site| unset(&mut site.hopeless, id));
         }
         let group = &self.line.groups[id];
-        let ((ticket, job), template) = (group.first(), group.smallest.clone());
-        let (job, priority, account) =
-            (job.clone(), group.need.terms.priority, self.accounts.open(&group.need.terms.payer));
-        let worker = room.as_ref().map(|(site, _)| self.sites[*site].name.clone());
+        let ((ticket, job), template, priority) = (group.first(), group.smallest.clone(), group.priority);
+        let (job, worker) = (job.clone(), room.as_ref().map(|(site, _)| self.sites[*site].name.clone()));
         let old = self.claims.get(&job);
         if old.is_none_or(|old| (&old.worker, old.is_preempting, old.pods) != (&worker, is_preempting, pods)) {
             self.claims_made += 1;
-            let number = old.map_or(self.claims_made, |old| old.number);
+            let (number, since) = (old.map_or(self.claims_made, |old| old.number), ticket.created);
+            let account = self.accounts.open(&group.need.terms.payer);
             self.end_claim(&job, worker.as_ref());
-            let template = template.clone();
-            self.book_claim(
-                &job,
-                Claim { number, worker, is_preempting, template, pods, priority, since: ticket.created, account },
-            );
+            let claim = Claim { number, worker, is_preempting, template, pods, priority, since, group: id, account };
+            self.book_claim(&job, claim);
             self.line.stale.grow_and_insert(id);
-        } else {
-            self.accounts.close(account);
         }
-        let Some((index, claim)) = room else { return id };
-        let site = &self.sites[index];
-        let shape = site.policies.admit(&template).unwrap_or_else(|_| template.shape.clone());
-        let (role, charge) = (if is_preempting { Role::Fixed } else { Role::Reserving }, (template, pods));
+        room.into_iter().for_each(|(site, seats)| self.claim_seats(&job, site, seats));
+        id
+    }
+
+    /// Keeps these seats on a worker for a Job that has a claim there.
+    fn claim_seats(&mut self, job: &Uid, index: usize, seats: [Seats; 2]) {
+        let (site, Claim { template, pods, priority, account, is_preempting, group, .. }) =
+            (&self.sites[index], self.claims[job].clone());
+        let ticket = self.line.groups[group].first().0;
         let promise = Promise {
-            shape,
+            shape: site.expected_shape(&template),
             pods: 0,
-            claim,
-            role,
+            claim: seats,
+            role: if is_preempting { Role::Fixed } else { Role::Reserving },
             priority,
             ticket,
             since: ticket.created,
             account,
-            least: charge.clone(),
-            charge,
+            least: (template.clone(), pods),
+            charge: (template, pods),
         };
-        if site.room.tenant(&job).and_then(|tenant| tenant.promise.as_ref()) != Some(&promise) {
-            self.unsettle(index).room.promise(&job, Some(promise));
+        if site.room.tenant(job).and_then(|tenant| tenant.promise.as_ref()) != Some(&promise) {
+            self.unsettle(index).room.promise(job, Some(promise));
         }
         if !is_preempting {
-            self.sites[index].reservation = Some(job);
+            self.sites[index].reservation = Some(job.clone());
         }
-        id
     }
 
     fn book_claim(&mut self, job: &Uid, claim: Claim) {

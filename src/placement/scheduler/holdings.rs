@@ -74,7 +74,7 @@ impl Held {
             Tenure::Leaving => (Role::Leaving, 0),
         };
         Promise {
-            shape: site.policies.admit(&self.template).unwrap_or_else(|_| self.template.shape.clone()),
+            shape: site.expected_shape(&self.template),
             pods,
             claim: <_>::default(),
             role,
@@ -160,7 +160,7 @@ impl Scheduler {
             self.accounts[held.account].narrowed.remove(job);
             self.site_mut(&holding.grant.worker).map(|site| site.narrowed.remove(job));
         } else if holding.is_narrowed() {
-            self.accounts[held.account].narrowed.insert(job.clone());
+            self.accounts[held.account].narrowed.insert(job.clone(), held.template.clone());
             self.refit_later(job);
         }
     }
@@ -194,19 +194,22 @@ impl Scheduler {
     pub(super) fn refit(&mut self, job: &Uid) {
         let Some(held) = self.holdings.get(job).filter(|held| held.holding.tenure != Tenure::Leaving) else { return };
         let Ok(site) = self.position(&held.holding.grant.worker) else { return };
-        let (mut holding, account, rank) = (held.holding.clone(), held.account, self.rank_of_placed(held));
+        let (holding, account) = (&held.holding, held.account);
         let allowed = self.allowed_width(held, &self.sites[site]);
-        let width = due_width(job, &holding, &self.sites[site], allowed);
+        let width = due_width(job, holding, &self.sites[site], allowed);
         let awaits_allowance = allowed < holding.wanted && (width >= allowed || holding.terms.wishes.is_gang);
-        include(&mut self.accounts[account].narrowed, job.clone(), awaits_allowance);
-        if width > holding.running() && self.yield_to_earlier(rank, account, site) {
+        let narrowed = &mut self.accounts[account].narrowed;
+        _ = if awaits_allowance { narrowed.insert(job.clone(), held.template.clone()) } else { narrowed.remove(job) };
+        if width == holding.running() {
+            return;
+        }
+        let (is_growing, mut holding) = (width > holding.running(), holding.clone());
+        if is_growing && self.yield_to_earlier(self.rank_of_placed(held), account, site) {
             return self.refit_later(job);
         }
-        if width != holding.running() {
-            holding.grant.width = width;
-            self.hold(job, holding);
-            self.verdicts.push(Verdict::Resized(job.clone(), width));
-        }
+        holding.grant.width = width;
+        self.hold(job, holding);
+        self.verdicts.push(Verdict::Resized(job.clone(), width));
     }
 
     /// How many pods its Queue lets it run.

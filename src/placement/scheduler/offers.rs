@@ -12,8 +12,8 @@ use super::{
     preempt::Mate,
 };
 use crate::placement::{
-    Site, Size, Template,
-    site::{Tier, Tightness},
+    ResourceName, Site, Size, Template,
+    site::{Column, Tier, Tightness},
 };
 
 /// Of equally good workers, so many are compared for the node that fits a pod with devices most tightly.
@@ -111,7 +111,7 @@ impl<'a> Search<'a> {
         reach: Tier,
         enough: u32,
     ) -> BinaryHeap<Reverse<(Favour, Thrift, usize)>> {
-        let device = template.request().device().map(|(name, _)| &**name);
+        let device = template.request().device().map(|(name, _)| name);
         let hopeful = self.outlooks.iter().enumerate().filter(|(_, outlook)| bound(outlook, reach) >= enough);
         let sites = hopeful.map(|(index, _)| (index, &self.scheduler.sites[index]));
         sites.map(|(index, site)| Reverse((self.favour(site), thrift(site, device), index))).collect()
@@ -164,10 +164,10 @@ type Thrift = ((bool, i64), i128);
 
 /// Pods go to workers with small nodes. Among those, devices are packed, since they are scarce, and other pods
 /// are spread, since each worker starts only so many a second.
-fn thrift(site: &Site, device: Option<&str>) -> Thrift {
-    let free = |resource| site.room.grid(Tier::Nodes).column(resource).map_or(0, |column| column.total_free);
+fn thrift(site: &Site, device: Option<&ResourceName>) -> Thrift {
+    let (nodes, free) = (site.room.grid(Tier::Nodes), |column: &Column| column.total_free);
     match device {
-        Some(device) => ((true, site.most_devices), free(device)),
-        None => (site.size_class, -free("pods")),
+        Some(device) => ((true, site.most_devices), nodes.column(device).map_or(0, free)),
+        None => (site.size_class, -nodes.column("pods").map_or(0, free)),
     }
 }

@@ -46,6 +46,7 @@ impl Scheduler {
     fn next(&mut self) -> Option<Entry> {
         self.settle();
         for id in self.accounts.take_unranked() {
+            self.lull_latecomers(id);
             let rank = self.accounts.first_awake(id).and_then(|(_, entry)| match entry {
                 Entry::Group(group) => Some(self.rank_of(&self.line.groups[*group])),
                 Entry::Placed(job) => self.holdings.get(job).map(|held| self.rank_of_placed(held)),

@@ -10,9 +10,9 @@ use super::{
     victims::{Clearing, Cost, fewest},
 };
 use crate::{
-    observe::{Name, Uid},
+    observe::Uid,
     placement::{
-        Site, Template, Totals,
+        ResourceName, Site, Template, Totals,
         site::{Resident, Seats, Shortfall, Tier, total},
     },
 };
@@ -210,7 +210,7 @@ impl<'a> Search<'a> {
     }
 
     /// What counts against the limit once the Queue's Jobs that are leaving have left.
-    fn staying(&self, resource: &Name) -> i128 {
+    fn staying(&self, resource: &ResourceName) -> i128 {
         let account = &self.scheduler.accounts[self.group.account];
         let leaving = if self.group.need.terms.may_preempt { account.leaving.get(resource) } else { 0 };
         self.scheduler.committed(account, resource, self.claim) - leaving
@@ -235,14 +235,14 @@ impl<'a> Search<'a> {
     fn mates_to_displace(&self, pods: u32, gone: &[(&Uid, Cost)]) -> Option<Vec<Mate<'a>>> {
         let (account, template) = (&self.scheduler.accounts[self.group.account], &self.group.smallest);
         let Some(limit) = account.limit().filter(|_| self.allowance(template) < pods) else { return Some(Vec::new()) };
-        let names = || limit.names().filter(|name| template.request().get(name) > 0);
+        let names = || limit.names().filter(|name| template.request().get(*name) > 0);
         let share = |mate: &Mate| names().map(|name| amount(mate.template, mate.pods, name)).collect::<Shortfall>();
         let (gone, staying): (Vec<&Mate>, Vec<_>) = self
             .mates
             .get_or_init(|| self.cheapest_mates())
             .iter()
             .partition(|mate| gone.iter().any(|(job, _)| *job == mate.job));
-        let lack = |name: &Name| {
+        let lack = |name: &ResourceName| {
             let freed: i128 = gone.iter().map(|mate| amount(mate.template, mate.pods, name)).sum();
             let asked = self.staying(name) + amount(template, pods, name);
             asked - freed - i128::from(limit.get(name).unwrap_or(0))

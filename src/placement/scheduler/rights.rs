@@ -9,9 +9,9 @@ use super::{
     line::Group,
 };
 use crate::{
-    observe::{Name, Uid},
+    observe::Uid,
     placement::{
-        Template, Totals,
+        ResourceName, Template, Totals,
         site::{Promise, Role},
     },
 };
@@ -38,7 +38,7 @@ impl Scheduler {
     /// How many more such pods an account's limit allows. For what a Job has claimed, only earlier claims count.
     pub(super) fn allowance(&self, account: AccountId, template: &ArcIntern<Template>, own: Option<&Claim>) -> u32 {
         let (account, request) = (&self.accounts[account], template.request());
-        let claimed = |name: &Name| own.map_or(0, |own| amount(&own.template, own.pods, name));
+        let claimed = |name: &ResourceName| own.map_or(0, |own| amount(&own.template, own.pods, name));
         let beside_all = account.allows(request, |name| self.committed(account, name, None) - claimed(name));
         match own.filter(|own| own.template == *template && beside_all < own.pods) {
             Some(own) => account.allows(request, |name| self.committed(account, name, Some(own))).min(own.pods),
@@ -46,7 +46,7 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn committed(&self, account: &Account, resource: &Name, own: Option<&Claim>) -> i128 {
+    pub(super) fn committed(&self, account: &Account, resource: &ResourceName, own: Option<&Claim>) -> i128 {
         let earlier = |own: &Claim| {
             let claims = account.claims.range(..own.number).map(|(_, (_, claim))| claim);
             claims.map(|claim| amount(&claim.template, claim.pods, resource)).sum()
@@ -82,7 +82,7 @@ impl Scheduler {
     }
 }
 
-pub fn amount(template: &Template, pods: u32, resource: &str) -> i128 {
+pub fn amount(template: &Template, pods: u32, resource: &ResourceName) -> i128 {
     i128::from(template.request().get(resource)) * i128::from(pods)
 }
 
@@ -108,11 +108,11 @@ impl<'a> Right<'a> {
     }
 
     /// Whether the other Job would be within its Queue's guarantee, once so much is `taken` from that Queue.
-    fn is_protected(&self, other: &Promise, taken: &dyn Fn(&Name) -> i128) -> bool {
+    fn is_protected(&self, other: &Promise, taken: &dyn Fn(&ResourceName) -> i128) -> bool {
         // A borrower gets nothing from a Job that could come straight back for a part of its room.
         let (account, (template, pods)) =
             (&self.accounts[other.account], if self.is_reclaiming { &other.charge } else { &other.least });
-        let rest = |name: &Name| account.used.get(name) - account.leaving.get(name) - taken(name);
+        let rest = |name: &ResourceName| account.used.get(name) - account.leaving.get(name) - taken(name);
         other.account != self.account && account.covers(template.request(), rest) >= (*pods).max(1)
     }
 
@@ -122,7 +122,7 @@ impl<'a> Right<'a> {
         let Some(last) = victims.clone().next_back().filter(|last| self.is_counted(last)) else { return true };
         let mates = victims.filter(|victim| victim.account == last.account && self.is_counted(victim));
         let earlier = toll.0.iter().find(|(account, ..)| *account == last.account);
-        let taken = |name: &Name| {
+        let taken = |name: &ResourceName| {
             earlier.map_or(0, |(_, taken, _)| taken.get(name)) + mates.clone().map(|v| charge(v, name)).sum::<i128>()
         };
         let is_protected = |victim: &Promise| self.is_protected(victim, &taken);
@@ -149,6 +149,6 @@ impl<'a> Right<'a> {
     }
 }
 
-fn charge(promise: &Promise, resource: &str) -> i128 {
+fn charge(promise: &Promise, resource: &ResourceName) -> i128 {
     amount(&promise.charge.0, promise.charge.1, resource)
 }

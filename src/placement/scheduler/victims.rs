@@ -128,7 +128,11 @@ impl<'a> Clearing<'a> {
             pods,
         };
         // Their room costs nothing. After a restart, they are also the victims of the Job's earlier plan.
-        room.departing.iter().filter(|_| right.may_preempt).for_each(|id| clearing.set_gone(*id, true));
+        if right.may_preempt {
+            clearing.gone = room.departing.iter().copied().collect();
+            let gain = clearing.gain(clearing.gone.ones(), &|_| false, &is_among(&clearing.gone));
+            clearing.pods = pods.saturating_add(gain);
+        }
         clearing.candidates = clearing.gone.clone();
         clearing
     }
@@ -218,7 +222,7 @@ impl<'a> Clearing<'a> {
         let victims = fewest(lack, self.reliefs(slot), allows)?;
         let (before, is_victim) =
             (is_among(&self.gone), |r: &Resident| r.tenant.is_some_and(|id| victims.contains(&id)));
-        let gain = self.gain(&victims, &before, &|resident| before(resident) || is_victim(resident));
+        let gain = self.gain(victims.iter().copied(), &before, &|resident| before(resident) || is_victim(resident));
         let gain = u64::from(gain.min(pods.saturating_sub(self.pods)));
         let cost: Cost = victims.iter().map(|id| self.cost(*id)).sum();
         let price =
@@ -267,15 +271,20 @@ impl<'a> Clearing<'a> {
         self.gone.grow(id + 1);
         self.gone.remove(id);
         let without = is_among(&self.gone);
-        let gain = self.gain(&[id], &without, &|resident| without(resident) || resident.tenant == Some(id));
+        let gain = self.gain([id], &without, &|resident| without(resident) || resident.tenant == Some(id));
         drop(without);
         self.pods = if is_gone { self.pods.saturating_add(gain) } else { self.pods.saturating_sub(gain) };
         self.gone.set(id, is_gone);
     }
 
     /// How many more pods fit on these Jobs' nodes when others are gone than before.
-    fn gain(&self, jobs: &[TenantId], before: &dyn Fn(&Resident) -> bool, after: &dyn Fn(&Resident) -> bool) -> u32 {
-        let slots = jobs.iter().flat_map(|id| self.room.tenants[*id].slots());
+    fn gain(
+        &self,
+        jobs: impl IntoIterator<Item = TenantId>,
+        before: &dyn Fn(&Resident) -> bool,
+        after: &dyn Fn(&Resident) -> bool,
+    ) -> u32 {
+        let slots = jobs.into_iter().flat_map(|id| self.room.tenants[id].slots());
         let mut slots: SmallVec<[_; 8]> = slots.filter(|slot| self.probe.has_hope(*slot)).collect();
         slots.sort_unstable();
         slots.dedup();

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{
     Scheduler,
-    account::AccountId,
+    account::{AccountId, Entry},
     line::{Group, GroupId, HoldUp, Outlook, unset},
 };
 use crate::{
@@ -79,13 +79,15 @@ impl Scheduler {
         };
         let mut groups: Vec<_> = account.groups.iter().copied().filter(|id| may_gain(&self.line.groups[*id])).collect();
         let mut committed = account.used.clone();
-        for (job, claim) in account.claims.values().filter(|_| account.limit().is_some()) {
-            if account.allows(claim.template.request(), |name| committed.get(name)) >= claim.pods {
-                groups.extend(self.line.group_of(job).filter(|id| self.line.groups[*id].lacks_allowance));
+        for (_, claim) in account.claims.values().filter(|_| account.limit().is_some()) {
+            let allowed = || account.allows(claim.template.request(), |name| committed.get(name));
+            if self.line.groups[claim.group].lacks_allowance && allowed() >= claim.pods {
+                groups.push(claim.group);
             }
             committed.add(claim.template.request(), claim.pods.into());
         }
-        account.narrowed.clone().iter().for_each(|job| self.refit_later(job));
+        let may_widen = account.narrowed.iter().filter(|(_, template)| self.allowance(id, template, None) > 0);
+        may_widen.map(|(job, _)| job.clone()).collect::<Vec<_>>().iter().for_each(|job| self.refit_later(job));
         groups.into_iter().for_each(|id| self.line.retry(id, &mut self.accounts));
     }
 
@@ -129,19 +131,17 @@ impl Scheduler {
         let mut prospects: Vec<_> =
             on_nodes.iter().map(|slot| (*slot, Prospect::new(&self.sites[index].room, *slot))).collect();
         let is_any_news = !(in_pools.is_empty() && relieved.is_empty());
-        let concerned = self
-            .line
-            .groups
-            .iter()
-            .filter(|(_, group)| is_any_news || prospects.iter_mut().any(|each| group.may_fit(&mut each.1)));
-        for id in concerned.map(|(id, _)| id).collect::<Vec<_>>() {
-            let group = &self.line.groups[id];
+        let concerned = self.line.groups.iter().filter_map(|(id, group)| {
             let leads = prospects.iter_mut().filter_map(|(slot, prospect)| group.may_fit(prospect).then_some(*slot));
-            let leads: SmallVec<[_; 4]> = leads.take(MAX_LEADS + 1).collect();
+            let mut leads = leads.take(MAX_LEADS + 1).peekable();
+            ((is_any_news || leads.peek().is_some()) && listens(group)).then(|| (id, leads.collect()))
+        });
+        for (id, leads) in concerned.collect::<Vec<(_, SmallVec<[_; 2]>)>>() {
+            let group = &self.line.groups[id];
             let is_relieved = !relieved.is_empty() && relieved.contains(group.smallest.namespace());
             let fits_pool = |probe: Probe| in_pools.iter().any(|slot| probe.capacity(*slot) > 0);
             let has_pool = !in_pools.is_empty() && self.probe(group, index, Tier::Pools).is_some_and(fits_pool);
-            if (has_pool || is_relieved || !leads.is_empty()) && listens(group) {
+            if has_pool || is_relieved || !leads.is_empty() {
                 self.give_leads(id, index, leads.into_iter());
                 if has_pool {
                     self.line.groups[id].outlooks[index].in_pools = u32::MAX;
@@ -151,6 +151,7 @@ impl Scheduler {
                 }
             }
         }
+        self.sites[index].prospects.extend(prospects);
     }
 
     fn retry_jobs(&mut self, jobs: Vec<Uid>) {
@@ -167,6 +168,19 @@ impl Scheduler {
             group.leads.extend(slots.map(|slot| (index, slot)));
         }
         self.line.wake(id, &mut self.accounts);
+    }
+
+    /// Freed room wakes hundreds of groups, and the first takes it. The rest need not be ranked to find that out.
+    pub(super) fn lull_latecomers(&mut self, account: AccountId) {
+        while let Some((_, &Entry::Group(id))) = self.accounts.first_awake(account) {
+            let group = &self.line.groups[id];
+            let is_live = |&(index, slot): &(usize, Slot)| group.may_fit(self.sites[index].prospect(slot));
+            if group.is_unsure || group.owner.is_some() || group.leads.iter().any(is_live) {
+                return;
+            }
+            self.accounts.skip_first(account);
+            (self.line.groups[id].awake, self.line.groups[id].leads) = (None, SmallVec::new());
+        }
     }
 
     /// Adds to a group's bounds what its leads are still worth. Most often an earlier group has taken the room.

@@ -15,7 +15,7 @@ use slab::Slab;
 use crate::{
     observe::Name,
     placement::{
-        Footprint, NodeFacts,
+        Footprint, NodeFacts, ResourceName,
         pod::{NodeRules, Obstacle},
     },
 };
@@ -74,9 +74,9 @@ pub enum Stay {
 }
 
 /// One resource, by slot.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Column {
-    pub name: Name,
+    pub name: ResourceName,
     pub size: Vec<i64>,
     pub free: Vec<i64>,
     /// What would be free without our Jobs.
@@ -114,8 +114,11 @@ impl Grid {
         &self.columns
     }
 
-    pub fn column(&self, resource: &str) -> Option<&Column> {
-        self.columns.iter().find(|column| &*column.name == resource)
+    pub fn column<K: ?Sized>(&self, resource: &K) -> Option<&Column>
+    where
+        ResourceName: PartialEq<K>,
+    {
+        self.columns.iter().find(|column| column.name == *resource)
     }
 
     pub fn slot(&mut self, name: &Name) -> Slot {
@@ -142,7 +145,7 @@ impl Grid {
         self.columns.iter_mut().for_each(|column| column.reset(slot, 0));
         for (name, size) in node.iter().flat_map(|node| node.allocatable.iter()) {
             if self.column(name).is_none() && self.columns.len() < MAX_RESOURCES {
-                self.columns.push(Column { name: name.clone(), ..Column::default() });
+                self.columns.push(Column::new(name));
             }
             let column = self.columns.iter_mut().find(|column| column.name == *name);
             column.into_iter().for_each(|column| column.reset(slot, size.min(MAX_AMOUNT)));
@@ -213,6 +216,10 @@ fn take(columns: &mut [Column], slot: Slot, pod: &Footprint, pods: i64, is_lasti
 }
 
 impl Column {
+    fn new(name: &ResourceName) -> Self {
+        Self { name: name.clone(), size: vec![], free: vec![], lasting: vec![], total_size: 0, total_free: 0 }
+    }
+
     fn reset(&mut self, slot: Slot, size: i64) {
         if slot >= self.size.len() {
             [&mut self.size, &mut self.free, &mut self.lasting].into_iter().for_each(|all| all.resize(slot + 1, 0));

@@ -16,14 +16,14 @@ use internment::ArcIntern;
 
 use self::quota::Counting;
 pub use self::{
-    grid::{Resident, Slot, TenantId},
+    grid::{Column, Resident, Slot, TenantId},
     policy::{Policies, Policy, PolicyKind, Priority},
     probe::{Probe, Seats, Shortfall, Tightness, fill, is_claim, total},
     room::{Occupant, Room, Tier, include},
     sketch::{Prospect, Sketch},
     tenant::{Promise, Role},
 };
-use super::{HOSTNAME, NodeFacts, Template, pod::Shape, resources::is_device};
+use super::{HOSTNAME, NodeFacts, Template, pod::Shape};
 use crate::{
     api::Pool,
     observe::{Labels, Name, Uid},
@@ -94,8 +94,8 @@ impl Site {
         let slots: Vec<_> = (0..grid.ties.len()).filter(is_chosen).collect();
         // A claim can push a node's free room below zero, which takes nothing from other nodes.
         let sum = |all: &[i64]| slots.iter().filter_map(|slot| all.get(*slot)).map(|one| i128::from(*one).max(0)).sum();
-        let columns = grid.columns().iter().filter(|column| resources.contains(&column.name));
-        columns.map(|column| (column.name.clone(), sum(&column.size), sum(&column.free))).collect()
+        let columns = grid.columns().iter().filter(|column| resources.contains(&*column.name));
+        columns.map(|column| ((*column.name).into(), sum(&column.size), sum(&column.free))).collect()
     }
 
     /// The hostnames that the worker's scheduler should prefer for a Job's pods, if it matters. Left to
@@ -111,6 +111,11 @@ impl Site {
     pub fn seats(&self, job: &Uid) -> impl Iterator<Item = (&NodeFacts, u32)> {
         let seats = self.room.tenant(job).into_iter().flat_map(|tenant| &tenant.seats[Tier::Nodes as usize]);
         seats.filter_map(|&(slot, pods)| Some((self.room.grid(Tier::Nodes).space(slot)?.node.as_deref()?, pods)))
+    }
+
+    /// What admission makes of a template's pods. Those that it would refuse count as they are.
+    pub(super) fn expected_shape(&self, template: &ArcIntern<Template>) -> Shape {
+        self.policies.admit(template).unwrap_or_else(|_| template.shape.clone())
     }
 
     /// Some of its free room is meant for one Job.
@@ -187,10 +192,10 @@ impl Site {
         }
         let class = |node: &NodeFacts| {
             let cpus = (node.allocatable.get("cpu") as f64 / 1000.0).log2().round().max(0.0) as i64;
-            (node.allocatable.iter().any(|(name, _)| is_device(name)), cpus)
+            (node.allocatable.iter().any(|(name, _)| name.is_device()), cpus)
         };
         let untainted = self.room.grid(Tier::Nodes).nodes().filter(|node| node.taints.is_empty());
-        let devices = self.room.grid(Tier::Nodes).columns().iter().filter(|column| is_device(&column.name));
+        let devices = self.room.grid(Tier::Nodes).columns().iter().filter(|column| column.name.is_device());
         self.most_devices = devices.flat_map(|column| &column.size).max().copied().unwrap_or(0);
         self.size_class = untainted.map(class).max().unwrap_or_default();
         true

@@ -10,9 +10,8 @@ use smallvec::SmallVec;
 
 use super::grid::{Column, Filter, Grid, MAX_AMOUNT, Resident, Slot, Stay, TenantId};
 use crate::placement::{
-    Resources,
+    ResourceName, Resources,
     pod::{Obstacle, Shape},
-    resources::is_device,
 };
 
 /// Numbers of pods on nodes.
@@ -65,7 +64,7 @@ pub fn total(seats: &Seats) -> u32 {
 
 impl<'a> Probe<'a> {
     pub fn new(grid: &'a Grid, shape: Shape, claimant: Option<TenantId>) -> Self {
-        let ask = |(name, amount): (&Arc<str>, i64)| {
+        let ask = |(name, amount): (&ResourceName, i64)| {
             let column = grid.column(name);
             Ask { amount: amount.min(MAX_AMOUNT), column, free: column.map_or(&[], |column| &column.free) }
         };
@@ -292,7 +291,7 @@ impl<'a> Probe<'a> {
     }
 
     fn device(&self) -> Option<&Ask<'a>> {
-        self.asks.get(self.shape.pod.request.iter().position(|(name, _)| is_device(name))?)
+        self.asks.get(self.shape.pod.request.iter().position(|(name, _)| name.is_device())?)
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::Promise;
 use crate::{
     observe::Name,
-    placement::{Ceilings, Footprint, Template, Totals, pod::Scope, resources::Quantities},
+    placement::{Ceilings, Footprint, ResourceName, Template, Totals, pod::Scope, resources::Quantities},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,7 +85,7 @@ impl Ledger {
             Counting::AllBut(waived) => (true, waived),
             Counting::NoneOfOurs => (false, [None; 2]),
         };
-        let used = |name: &Name, part: usize| {
+        let used = |name: &ResourceName, part: usize| {
             let scopes = self.namespaces.get(&pod.namespace).into_iter().flatten();
             let counted = scopes.filter(|((scope, is_ours), _)| quota.covers(scope) && (counts_ours || !is_ours));
             let claims = waived.iter().flatten().map(|promise| (&promise.shape.pod, i128::from(promise.claimed())));

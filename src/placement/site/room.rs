@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     observe::{Name, Uid},
-    placement::{Footprint, NodeFacts},
+    placement::{Footprint, NodeFacts, ResourceName},
 };
 
 /// The nodes that exist, and those that autoscaled pools can add.
@@ -291,7 +291,7 @@ impl Room {
     /// The worker's scheduler gave this pod a promised seat, so the promised pods will land elsewhere.
     fn is_overbooked(&self, slot: Slot, pod: &Footprint) -> bool {
         let (grid, residents) = (self.grid(Tier::Nodes), self.grid(Tier::Nodes).residents(slot));
-        let lacks = |name: &Name| {
+        let lacks = |name: &ResourceName| {
             let claims = residents.iter().filter(|resident| is_claim(resident));
             let claimed = claims.map(|claim| i128::from(claim.pod.request.get(name)) * i128::from(claim.pods));
             let free = grid.column(name).and_then(|column| column.free.get(slot));

@@ -10,7 +10,7 @@ use super::{
     room::{Room, Tier},
     tenant::Role,
 };
-use crate::placement::{NodeFacts, Template, pod::NodeRules, resources::is_device};
+use crate::placement::{NodeFacts, ResourceName, Template, pod::NodeRules};
 
 /// A worker's policies only add to a pod's request, so what does not fit by this fits nowhere.
 #[derive(Debug)]
@@ -43,12 +43,12 @@ impl Sketch {
 }
 
 impl Amounts {
-    fn add(&mut self, resource: &str, amount: i64) {
-        let (part, amount) = match resource {
+    fn add(&mut self, resource: &ResourceName, amount: i64) {
+        let (part, amount) = match &**resource {
             "cpu" => (0, amount),
             "memory" => (1, amount),
             // A lack of one device takes nothing from another.
-            _ if is_device(resource) => (2, amount.max(0)),
+            _ if resource.is_device() => (2, amount.max(0)),
             _ => return,
         };
         self.0[part] = self.0[part].saturating_add(amount);
