@@ -44,7 +44,7 @@ impl Cluster {
         let mut plane = Plane::start(lab, name, flags)?;
         let admin = kubeconfig_for(lab, name, plane.port, certified(lab, "admin", "system:masters")?).to_string();
         let kubeconfig_file = lab.write(&format!("{name}.kubeconfig"), &admin)?;
-        let api = kubeconfig::connect(admin.as_bytes())?.0.within(REQUEST_DEADLINE);
+        let api = Api::new(&kubeconfig::vet(admin.as_bytes())?)?.within(REQUEST_DEADLINE);
         let await_path = |plane: &mut Plane, path: &str| {
             let probe = || plane.check().map(|()| RUNTIME.block_on(api.get(path)).ok()).transpose();
             poll(START_DEADLINE, &format!("cluster {name} serves {path}"), probe)?

@@ -2,6 +2,7 @@
 
 mod amounts;
 mod condition;
+mod lifetime;
 mod managed_by;
 pub mod names;
 mod queue;
@@ -15,6 +16,7 @@ use kube::CustomResourceExt;
 
 pub use amounts::Amounts;
 pub use condition::ObjectCondition;
+pub use lifetime::Lifetime;
 pub use managed_by::ManagedBy;
 pub use queue::{QueueSpec, QueueStatus};
 pub use selector::{Expression, Selector, compares};

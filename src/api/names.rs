@@ -42,6 +42,13 @@ pub const SECONDS_SPENT: &str = "jobferry.io/seconds-spent";
 /// Annotation on a mirror: its `parallelism`, while we keep that below the hub Job's.
 pub const NARROWED_TO: &str = "jobferry.io/narrowed-to";
 
+/// Label on the objects that `join` made, and `leave` deletes.
+pub const MADE_BY: &str = "jobferry.io/made-by";
+/// Annotation on a WorkerCluster: the kubeconfig context that it was joined with.
+pub const JOINED_CONTEXT: &str = "jobferry.io/joined-context";
+/// Annotation on a WorkerCluster: the user of its credential plugin.
+pub const JOINED_USER: &str = "jobferry.io/joined-user";
+
 /// Finalizer that keeps a WorkerCluster until its Jobs have ended.
 pub const FINALIZER: &str = "jobferry.io/wait-for-jobs";
 
@@ -56,4 +63,9 @@ pub const CLEANUP_TAINTS: &str = "readiness.node.x-k8s.io/cleanup-taints";
 
 pub fn is_readiness_taint(key: &str) -> bool {
     READINESS_TAINT_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+}
+
+pub fn is_dns_label(name: &str) -> bool {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+    is_plain && (1..=63).contains(&name.len()) && name.trim_matches('-') == name
 }

@@ -102,6 +102,12 @@ pub struct SecretRef {
     pub key: String,
 }
 
+impl SecretRef {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), key: default_key() }
+    }
+}
+
 /// What the hub knows of the worker.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -122,6 +128,9 @@ pub struct WorkerStatus {
     pub cluster_uid: Option<String>,
     /// The address at which the worker last answered. Only silence there counts towards lostAfter.
     pub server: Option<String>,
+    /// When the token or certificate in the worker's Secret expires, if it does.
+    #[schemars(with = "Option<String>")]
+    pub credential_expires: Option<Timestamp>,
     /// When the worker went silent.
     #[schemars(with = "Option<String>")]
     pub silent_since: Option<Timestamp>,

@@ -1,17 +1,26 @@
 //! The command line.
 
+mod cluster;
+mod join;
+mod output;
 mod remove_finalizers;
 mod serve;
 
-use std::{io::Write, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use clap::{Parser, Subcommand};
+use anyhow::Context;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::serve::ServerArgs;
 use crate::{
     agent,
     api::{self, ManagedBy, names},
+    client::plugin::Plugins,
     hub, reporter,
+    text::clean,
 };
 
 #[derive(Parser)]
@@ -30,6 +39,9 @@ enum Command {
         /// Claim the Jobs with this spec.managedBy; may be repeated
         #[arg(long, value_name = "VALUE", default_value = names::DISPATCHER)]
         managed_by: Vec<ManagedBy>,
+        /// A kubeconfig with credential plugins, for workers whose Secret has the same server and no credentials
+        #[arg(long, value_name = "FILE")]
+        credential_plugins: Option<PathBuf>,
     },
     /// Keep taints on this cluster's unready nodes, as its NodeReadinessRules say
     Agent(ServerArgs),
@@ -42,32 +54,60 @@ enum Command {
         #[command(flatten)]
         settings: reporter::Settings,
     },
+    /// Make a cluster a worker of this hub, or bring one up to date
+    Join(join::JoinArgs),
+    /// Wait for a worker's Jobs, and then remove what join made
+    Leave(join::LeaveArgs),
+    /// Print the script that completes jobferry's commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Print jobferry's CustomResourceDefinitions
     Crds,
     /// After an uninstall, take a server's finalizer off its objects, so that they can be deleted
     RemoveFinalizers(remove_finalizers::Args),
 }
 
+const MAX_ERROR_BYTES: usize = 4096;
+
 pub fn main() -> ExitCode {
-    match run(Cli::parse().command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
+    let matches = Cli::command().bin_name(invoked_as()).get_matches();
+    match run(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command) {
+        Err(error) if !output::is_closed_pipe(&error) => {
+            eprintln!("error: {}", clean(&format!("{error:#}"), MAX_ERROR_BYTES));
             ExitCode::FAILURE
         }
+        _ => ExitCode::SUCCESS,
     }
+}
+
+/// kubectl runs a program named `kubectl-jobferry` for `kubectl jobferry`.
+fn invoked_as() -> &'static str {
+    let program = std::env::args_os().next().unwrap_or_default();
+    if Path::new(&program).ends_with("kubectl-jobferry") { "kubectl jobferry" } else { "jobferry" }
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Hub { server, managed_by } => {
-            server.run(None, |api, telemetry, stop| hub::run(api, managed_by, telemetry, stop))
+        Command::Hub { server, managed_by, credential_plugins } => {
+            let plugins = credential_plugins.as_deref().map(read_plugins).transpose()?.unwrap_or_default();
+            server.run(None, |api, telemetry, stop| hub::run(api, managed_by, plugins.into(), telemetry, stop))
         }
         Command::Agent(server) => server.run(None, agent::run),
         Command::Report { server, settings } => {
             server.run(settings.user(), |api, telemetry, stop| reporter::run(api, settings, telemetry, stop))
         }
-        Command::Crds => Ok(std::io::stdout().write_all(api::crds()?.as_bytes())?),
+        Command::Join(args) => join::join(args),
+        Command::Leave(args) => join::leave(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "jobferry", &mut script);
+            Ok(output::print(&String::from_utf8(script)?)?)
+        }
+        Command::Crds => Ok(output::print(&api::crds()?)?),
         Command::RemoveFinalizers(args) => remove_finalizers::run(args),
     }
+}
+
+fn read_plugins(path: &Path) -> anyhow::Result<Plugins> {
+    let plugins = cluster::read(Some(path)).and_then(|file| Plugins::new(&file));
+    plugins.with_context(|| format!("cannot use --credential-plugins {}", path.display()))
 }

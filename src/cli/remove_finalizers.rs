@@ -1,13 +1,13 @@
 //! The last step of an uninstall. Without its server, an object with our finalizer could never be deleted.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use anyhow::Context;
 use backon::{ConstantBuilder, Retryable};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::serve::config;
+use super::{cluster::ClusterArgs, output::say};
 use crate::{
     api::names,
     client::{
@@ -24,9 +24,8 @@ const RETRIES: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::fro
 pub struct Args {
     /// The server that has been uninstalled
     server: Server,
-    /// Its cluster [default: the pod's own, then $KUBECONFIG, then ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 #[derive(Clone, clap::ValueEnum)]
@@ -48,15 +47,15 @@ struct Item {
 }
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(Args { server, kubeconfig }: Args) -> anyhow::Result<()> {
-    let api = Api::new(&config(kubeconfig.as_deref())?).context("cannot use the kubeconfig")?;
+pub async fn run(Args { server, cluster }: Args) -> anyhow::Result<()> {
+    let (api, _) = cluster.connect()?;
     let (resource, finalizer) = match server {
         Server::Hub => (WORKER_CLUSTERS, names::FINALIZER),
         Server::Agent => (READINESS_RULES, names::CLEANUP_TAINTS),
     };
     let removal = (|| remove(&api, resource, finalizer)).retry(RETRIES);
     removal.await.with_context(|| format!("cannot remove the finalizers of {}", resource.plural))?;
-    println!("No {} have the finalizer {finalizer} now.", resource.plural);
+    say(format!("No {} have the finalizer {finalizer} now.", resource.plural));
     Ok(())
 }
 
@@ -70,7 +69,7 @@ async fn remove(api: &Api, resource: Resource, finalizer: &str) -> Result<(), Er
         let Some(others) = finalizers_due(&metadata.finalizers, finalizer, true, || true) else { continue };
         let id = metadata.id();
         api.patch(&resource.at(&id.key), &id.fence(json!({"metadata": {"finalizers": others}}))).await?;
-        println!("Removed the finalizer from {}/{}.", resource.plural, id.key.name);
+        say(format!("Removed the finalizer from {}/{}.", resource.plural, id.key.name));
     }
     Ok(())
 }

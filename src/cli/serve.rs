@@ -1,16 +1,10 @@
 //! What every server does first: logging, its cluster, its HTTP endpoints and signals.
 
-use std::{
-    io::IsTerminal,
-    path::{Path, PathBuf},
-};
+use std::{io::IsTerminal, path::PathBuf};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use futures::TryFutureExt;
-use kube::{
-    Config,
-    config::{Kubeconfig, KubeconfigError},
-};
+
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -19,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
+use super::cluster::server_config;
 use crate::{client::Api, server::Telemetry};
 
 #[derive(clap::Args)]
@@ -43,7 +38,7 @@ impl ServerArgs {
         F: Future<Output = anyhow::Result<()>>,
     {
         start_logging();
-        let mut config = config(self.kubeconfig.as_deref())?;
+        let mut config = server_config(self.kubeconfig.as_deref())?;
         config.auth_info.impersonate = user.or(config.auth_info.impersonate);
         // The default is a thread for each of the node's cores, each with its own malloc arena.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
@@ -74,22 +69,6 @@ impl ServerArgs {
         };
         listener.with_context(|| format!("cannot listen on {address}"))
     }
-}
-
-pub fn config(kubeconfig: Option<&Path>) -> anyhow::Result<Config> {
-    let file = match (kubeconfig, Config::incluster()) {
-        (Some(path), _) => Kubeconfig::read_from(path),
-        (None, Ok(config)) => return Ok(config),
-        (None, Err(_)) => Kubeconfig::read(),
-    };
-    file.and_then(Config::try_from).map_err(|error| match error {
-        // The parser's own message quotes the file, credentials included.
-        KubeconfigError::Parse(error) => {
-            let line = error.location().map(|at| format!(" (line {})", at.line())).unwrap_or_default();
-            anyhow!("the kubeconfig is not valid YAML{line}")
-        }
-        error => anyhow!("cannot load the kubeconfig (name one with --kubeconfig or KUBECONFIG): {error}"),
-    })
 }
 
 fn start_logging() {

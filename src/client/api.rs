@@ -1,6 +1,11 @@
 //! Requests to one API server, as JSON text. Each has a deadline, and none is ever repeated.
 
-use std::{error::Error as StdError, io, sync::Arc, time::Duration};
+use std::{
+    error::Error as StdError,
+    io,
+    sync::{Arc, PoisonError, RwLock},
+    time::Duration,
+};
 
 use futures::{Stream, TryStreamExt};
 use http::{HeaderValue, Method, Request, Response, header};
@@ -31,13 +36,17 @@ const MAX_BODY_BYTES: usize = 64 << 20;
 /// etcd stores at most 1.5 MiB of protobuf per object by default, and JSON is longer.
 const MAX_LINE_BYTES: usize = 16 << 20;
 const MAX_MESSAGE_BYTES: usize = 1024;
+const JSON: &str = "application/json";
 const USER_AGENT: &str = concat!("jobferry/", env!("CARGO_PKG_VERSION"));
+
+/// A request's content type and body.
+type Payload<'a> = Option<(&'static str, &'a Value)>;
 
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
-    /// To remove it from what the server says.
-    token: Option<Arc<SecretString>>,
+    /// It can be replaced while connections stay open.
+    token: Arc<RwLock<Option<SecretString>>>,
     deadline: Duration,
     meter: Option<Arc<Meter>>,
 }
@@ -55,14 +64,31 @@ impl Api {
     pub fn new(config: &Config) -> kube::Result<Self> {
         let connector = config.rustls_https_connector_with_connector(tcp())?;
         let pool = legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+        let mut config = config.clone();
+        let token = Arc::new(config.auth_info.token.take().into());
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
             .option_layer(config.auth_layer()?)
             .layer(config.extra_headers_layer()?)
             .map_err(BoxError::from)
             .service(pool);
-        let token = config.auth_info.token.clone().map(Arc::new);
+
         Ok(Self { client: kube::Client::new(service, ""), token, deadline: DEADLINE, meter: None })
+    }
+
+    /// For a person's kubeconfig, with all that kubectl would honour in it.
+    pub fn for_command(mut config: Config) -> kube::Result<Self> {
+        // Logs and watches may be quiet for long.
+        config.read_timeout = None;
+        Ok(Self { client: config.try_into()?, token: Arc::default(), deadline: DEADLINE, meter: None })
+    }
+
+    pub fn set_token(&self, token: Option<SecretString>) {
+        *self.token.write().unwrap_or_else(PoisonError::into_inner) = token;
+    }
+
+    fn with_token<T>(&self, read: impl FnOnce(&str) -> T) -> Option<T> {
+        self.token.read().unwrap_or_else(PoisonError::into_inner).as_ref().map(|token| read(token.expose_secret()))
     }
 
     pub fn metered(self, meter: Meter) -> Self {
@@ -84,20 +110,26 @@ impl Api {
     }
 
     pub async fn create(&self, path: &str, object: &Value) -> Result<String, Error> {
-        self.call(Method::POST, path, Some(object)).await
+        self.call(Method::POST, path, Some((JSON, object))).await
     }
 
     pub async fn replace(&self, path: &str, object: &Value) -> Result<String, Error> {
-        self.call(Method::PUT, path, Some(object)).await
+        self.call(Method::PUT, path, Some((JSON, object))).await
     }
 
     /// A JSON merge patch.
     pub async fn patch(&self, path: &str, patch: &Value) -> Result<String, Error> {
-        self.call(Method::PATCH, path, Some(patch)).await
+        self.call(Method::PATCH, path, Some(("application/merge-patch+json", patch))).await
+    }
+
+    /// A server-side apply, which takes these fields from other managers.
+    pub async fn apply(&self, path: &str, manager: &str, object: &Value) -> Result<String, Error> {
+        let path = paths::with(&paths::with(path, "fieldManager", manager), "force", true);
+        self.call(Method::PATCH, &path, Some(("application/apply-patch+yaml", object))).await
     }
 
     pub async fn delete(&self, path: &str, options: &Value) -> Result<String, Error> {
-        self.call(Method::DELETE, path, Some(options)).await
+        self.call(Method::DELETE, path, Some((JSON, options))).await
     }
 
     /// The lines of a streamed answer. The deadline covers only its start.
@@ -112,11 +144,10 @@ impl Api {
 
     /// Makes text from the server safe to show.
     pub fn scrub(&self, text: &str) -> String {
-        let token = self.token.as_ref().map(|token| token.expose_secret());
-        clean(&token.map_or_else(|| text.into(), |token| text.replace(token, "[token]")), MAX_MESSAGE_BYTES)
+        clean(self.with_token(|token| text.replace(token, "[token]")).as_deref().unwrap_or(text), MAX_MESSAGE_BYTES)
     }
 
-    async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<String, Error> {
+    async fn call(&self, method: Method, path: &str, body: Payload<'_>) -> Result<String, Error> {
         // The server gives up when we do, so that a write cannot land much later.
         let path = paths::with(path, "timeout", format_args!("{}ms", self.deadline.as_millis()));
         self.timed(&method, &path, async { self.read(self.send(method.clone(), &path, body).await?).await }).await
@@ -135,13 +166,19 @@ impl Api {
         answer
     }
 
-    async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Body, Error> {
-        let kind = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let request = Request::builder()
+    async fn send(&self, method: Method, path: &str, body: Payload<'_>) -> Result<Body, Error> {
+        let (kind, body) = body.unzip();
+        let mut request = Request::builder();
+        if let Some(bearer) = self.with_token(|token| HeaderValue::try_from(format!("Bearer {token}"))) {
+            let mut bearer = bearer.map_err(|error| self.broken(&error))?;
+            bearer.set_sensitive(true);
+            request = request.header(header::AUTHORIZATION, bearer);
+        }
+        let request = request
             .method(method)
             .uri(path)
             .header(header::USER_AGENT, HeaderValue::from_static(USER_AGENT))
-            .header(header::CONTENT_TYPE, HeaderValue::from_static(kind))
+            .header(header::CONTENT_TYPE, HeaderValue::from_static(kind.unwrap_or(JSON)))
             .body(body.map(serde_json::to_vec).transpose()?.map_or_else(Body::empty, Body::from))
             .map_err(|error| self.broken(&error))?;
         let response = self.client.send(request).await.map_err(|error| self.broken(&error))?;

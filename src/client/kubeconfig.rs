@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Uri;
-use kube::Config;
+use kube::{Config, config::AuthInfo};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Api;
-
-const RUNS_A_PROGRAM: &str = "it would run a program on the hub; use an inline token or client certificate";
+const RUNS_A_PROGRAM: &str =
+    "it would run a program on the hub; use an inline token, or the hub's --credential-plugins";
 const IMPERSONATES: &str = "impersonation is not supported; use that account's own token";
 const PASSWORD: &str = "API servers take no passwords; use an inline token or client certificate";
 
@@ -88,13 +87,20 @@ struct User {
     others: BTreeMap<String, Value>,
 }
 
-/// A client for the kubeconfig's current context, and its server's address.
-pub fn connect(bytes: &[u8]) -> Result<(Api, String), Error> {
-    let config = vet(bytes)?;
-    Ok((Api::new(&config).map_err(|_| Error::Tls)?, config.cluster_url.to_string().trim_end_matches('/').into()))
+pub const NO_CREDENTIALS: Error =
+    Error::Invalid("token", "or a client certificate is needed, since the hub has no credential plugin for its server");
+
+/// The form in which a server's address is compared and shown.
+pub fn address(url: &Uri) -> String {
+    url.to_string().trim_end_matches('/').into()
 }
 
-fn vet(mut bytes: &[u8]) -> Result<Config, Error> {
+pub fn has_credentials(user: &AuthInfo) -> bool {
+    user.token.is_some() || user.client_certificate_data.is_some()
+}
+
+/// The current context. It may have no credentials.
+pub fn vet(mut bytes: &[u8]) -> Result<Config, Error> {
     // As for kubectl, only the first document counts.
     let file = serde_saphyr::read(&mut bytes).next().transpose().map_err(syntax)?;
     let (cluster, user) = select(file.unwrap_or_default())?;
@@ -126,7 +132,8 @@ fn select(file: File) -> Result<(Cluster, User), Error> {
     };
     let cluster =
         find(file.clusters, context.cluster).ok_or(Error::Invalid("clusters", "lacks the context's cluster"))?;
-    Ok((cluster, find(file.users, context.user).ok_or(Error::Invalid("users", "lacks the context's user"))?))
+    let user = filled(context.user).map_or(Some(User::default()), |name| find(file.users, Some(name)));
+    Ok((cluster, user.ok_or(Error::Invalid("users", "lacks the context's user"))?))
 }
 
 fn find<T: Default>(entries: Option<Vec<Named<T>>>, name: Option<String>) -> Option<T> {
@@ -149,7 +156,7 @@ fn filled(text: Option<String>) -> Option<String> {
     text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
-fn server(text: Option<String>) -> Result<Uri, Error> {
+pub fn server(text: Option<String>) -> Result<Uri, Error> {
     let text = filled(text).ok_or(Error::Invalid("server", "is missing"))?;
     let url: Uri = text.parse().map_err(|_| Error::Invalid("server", "is not a URL"))?;
     if url.scheme_str() != Some("https") {
@@ -180,7 +187,7 @@ fn add_credentials(config: &mut Config, user: User) -> Result<(), Error> {
         }
         (Some(_), None) => return Err(Error::Invalid("client-key-data", "is missing")),
         (None, Some(_)) => return Err(Error::Invalid("client-certificate-data", "is missing")),
-        (None, None) if token.is_none() => return Err(Error::Invalid("token", "or a client certificate is needed")),
+
         (None, None) => {}
     }
     config.auth_info.token = token.map(Into::into);
@@ -266,7 +273,6 @@ users:
             (FILE.replace("token: s3cret", "token: [s3cret"), "line 15"),
             (FILE.replace("token: s3cret", "token: s3cret s3cret"), "token holds a space"),
             (FILE.replace("token: s3cret", "client-key-data: s3cret"), "client-key-data is not base64"),
-            (FILE.replace("token: s3cret", "token:"), "token or a client certificate is needed"),
             (FILE.replace("#cluster", "certificate-authority-data: czNjcmV0"), "holds no PEM certificate"),
             (FILE.replace("current-context: second", "current-context: s3cret"), "names no known context"),
             (FILE.replace("current-context: second", ""), "current-context is needed"),

@@ -2,13 +2,16 @@
 
 mod api;
 mod error;
+mod identity;
 pub mod kubeconfig;
 pub mod lease;
 mod meter;
 pub mod paths;
+pub mod plugin;
 mod watch;
 
 pub use api::{Api, root_cause};
 pub use error::Error;
+pub use identity::cluster_uid;
 pub use meter::{LOCAL, Meter};
 pub use watch::{Watch, list};

@@ -15,6 +15,9 @@ pub struct Resource {
 }
 
 pub const ACCESS_REVIEWS: Resource = Resource::v1("authorization.k8s.io", "selfsubjectaccessreviews");
+pub const CLUSTER_ROLE_BINDINGS: Resource = Resource::v1("rbac.authorization.k8s.io", "clusterrolebindings");
+pub const CONFIG_MAPS: Resource = Resource::v1("", "configmaps");
+pub const DEPLOYMENTS: Resource = Resource::v1("apps", "deployments");
 pub const EVENTS: Resource = Resource::v1("", "events");
 pub const JOBS: Resource = Resource::v1("batch", "jobs");
 pub const LEASES: Resource = Resource::v1("coordination.k8s.io", "leases");
@@ -29,6 +32,7 @@ pub const READINESS_RULES: Resource =
 pub const RESOURCE_QUOTAS: Resource = Resource::v1("", "resourcequotas");
 pub const RUNTIME_CLASSES: Resource = Resource::v1("node.k8s.io", "runtimeclasses");
 pub const SECRETS: Resource = Resource::v1("", "secrets");
+pub const SERVICE_ACCOUNTS: Resource = Resource::v1("", "serviceaccounts");
 pub const WORKER_CLUSTERS: Resource = Resource { group: "jobferry.io", version: "v1alpha1", plural: "workerclusters" };
 
 impl Resource {
@@ -42,20 +46,27 @@ impl Resource {
     }
 
     pub fn within(self, namespace: &str) -> String {
-        let Self { group, version, plural } = self;
-        let root = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
-        match namespace {
-            "" => format!("{root}/{plural}"),
-            _ => format!("{root}/namespaces/{}/{plural}", escape(namespace)),
-        }
+        collection(self.group, self.version, self.plural, namespace)
     }
 
     pub fn at(self, key: &Key) -> String {
-        format!("{}/{}", self.within(&key.namespace), escape(&key.name))
+        object(self.group, self.version, self.plural, key)
     }
 
     pub fn status_at(self, key: &Key) -> String {
         self.at(key) + "/status"
+    }
+}
+
+pub fn object(group: &str, version: &str, plural: &str, key: &Key) -> String {
+    format!("{}/{}", collection(group, version, plural, &key.namespace), escape(&key.name))
+}
+
+fn collection(group: &str, version: &str, plural: &str, namespace: &str) -> String {
+    let root = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
+    match namespace {
+        "" => format!("{root}/{plural}"),
+        _ => format!("{root}/namespaces/{}/{plural}", escape(namespace)),
     }
 }
 

@@ -10,16 +10,16 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::login::Access;
 use crate::{
     client::{
-        Api, Error,
+        Api, Error, cluster_uid,
         paths::{
             ACCESS_REVIEWS, JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES, RESOURCE_QUOTAS,
             RUNTIME_CLASSES, Resource,
         },
     },
     dispatch::{Identity, Outage, Silence},
-    observe::{Key, Meta, Uid},
     text::clean,
 };
 
@@ -49,12 +49,12 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(api: Api, server: String) -> Result<Self, Error> {
+    pub async fn open(Access { api, server, lifetime }: Access) -> Result<Self, Error> {
         let quick = api.within(PROBE_DEADLINE);
         let cluster = cluster_uid(&quick).await?;
         let about: Value = serde_json::from_str(&quick.get("/version").await?)?;
         let version = clean(&api.scrub(about["gitVersion"].as_str().unwrap_or_default()), 64);
-        let identity = Identity { cluster, version, server };
+        let identity = Identity { cluster, version, server, lifetime };
         Ok(Self { api, identity, closed: CancellationToken::new(), are_rights_in_doubt: true.into() })
     }
 
@@ -93,13 +93,6 @@ impl Connection {
         let target = format!("{}/{part}", resource.plural);
         Ok((!refused.is_empty()).then(|| format!("{} {}", refused.join(", "), target.trim_end_matches('/'))))
     }
-}
-
-pub async fn cluster_uid(api: &Api) -> Result<Uid, Error> {
-    let uid = Meta::of(&api.get(&NAMESPACES.at(&Key::new("", "kube-system"))).await?)?.uid;
-    // It is stored in records and labels.
-    let is_label = (1..=63).contains(&uid.len()) && uid.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    if is_label { Ok(uid) } else { Err(Error::Undecodable) }
 }
 
 /// `asked` is when the failed request was sent.

@@ -13,12 +13,13 @@ use tokio::{sync::oneshot, time::sleep};
 
 use super::{
     Message, Shared,
-    handshake::{Connection, PROBE_DEADLINE, cluster_uid, outage},
+    handshake::{Connection, PROBE_DEADLINE, outage},
     links::Source,
+    login::{Access, Login},
 };
 use crate::{
     client::{
-        Error, Watch, kubeconfig,
+        Error, Watch, cluster_uid,
         paths::{
             JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES, RESOURCE_QUOTAS, RUNTIME_CLASSES, with,
         },
@@ -79,15 +80,18 @@ impl Link {
     }
 
     pub async fn run(mut self, source: Source) {
-        let mut pauses = RETRIES.build();
+        let (mut login, mut pauses) = (Login::new(source, &self.shared.plugins), RETRIES.build());
         loop {
-            let Err(end) = self.connect(&source).await;
+            let Err(end) = self.connect(&mut login).await;
             if self.last_reason.is_none() {
                 pauses = RETRIES.build();
             }
             match end {
                 End::Interrupted => self.tell(WorkerInput::Connecting).await,
                 End::Failed(outage) => {
+                    if outage.reason == "Unauthorized" {
+                        login.distrust();
+                    }
                     if self.last_reason.replace(outage.reason) != Some(outage.reason) {
                         tracing::warn!(worker = %self.session.worker, "worker is not Ready: {}", outage.message);
                     }
@@ -99,13 +103,19 @@ impl Link {
     }
 
     /// Each try has new TCP connections, since the old ones may hang for good.
-    async fn connect(&mut self, source: &Source) -> Result<Infallible, End> {
-        let unusable = |error| Outage::new("BadKubeconfig", format!("The kubeconfig cannot be used: {error}."));
-        let (api, server) = kubeconfig::connect(&source.clone()?).map_err(unusable)?;
-        let api = api.metered(self.shared.context.telemetry.meter.of(&self.session.worker));
-        let asked = Timestamp::now();
-        let connection = Connection::open(api, server.clone()).await.map_err(|error| outage(error, &server, asked))?;
-        let connection = Arc::new(connection);
+    async fn connect(&mut self, login: &mut Login) -> Result<Infallible, End> {
+        let mut access = login.access().await?;
+        access.api = access.api.metered(self.shared.context.telemetry.meter.of(&self.session.worker));
+        let api = access.api.clone();
+        tokio::select! {
+            end = self.serve(access) => end,
+            ended = login.renew(&api) => Err(ended.map_or_else(End::Failed, |()| End::Interrupted)),
+        }
+    }
+
+    async fn serve(&mut self, access: Access) -> Result<Infallible, End> {
+        let (server, asked) = (access.server.clone(), Timestamp::now());
+        let connection = Arc::new(Connection::open(access).await.map_err(|error| outage(error, &server, asked))?);
         let _closer = connection.closed.drop_guard_ref();
         connection.check_rights().await?;
         self.present(&connection, asked).await?;

@@ -5,6 +5,7 @@ mod gauges;
 mod handshake;
 mod link;
 mod links;
+mod login;
 mod metrics;
 mod notices;
 mod preflight;
@@ -27,8 +28,9 @@ use crate::{
     agenda::Failure,
     api::{ManagedBy, names},
     client::{
-        Api, Error, Watch,
+        Api, Error, Watch, cluster_uid,
         paths::{JOBS, NAMESPACES, PRIORITY_CLASSES, QUEUES, SECRETS, WORKER_CLUSTERS, with},
+        plugin::Plugins,
     },
     dispatch::{Census, Dispatcher, HubJob, Input, Order, Queue, Registration, Reply, WorkerInput},
     observe::{Change, Uid},
@@ -50,6 +52,7 @@ struct Shared {
     /// The UID of the hub's `kube-system` namespace, which marks all that we make.
     owner: Uid,
     claimed: Vec<ManagedBy>,
+    plugins: Arc<Plugins>,
     metrics: Metrics,
 }
 
@@ -62,17 +65,18 @@ struct Hub {
 pub async fn run(
     api: Api,
     claimed: Vec<ManagedBy>,
+    plugins: Arc<Plugins>,
     telemetry: Telemetry,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let warn = |error: &Error, _| tracing::warn!("cannot read the hub's kube-system namespace: {error}");
-    let owner = (|| handshake::cluster_uid(&api)).retry(RETRIES).notify(warn);
+    let owner = (|| cluster_uid(&api)).retry(RETRIES).notify(warn);
     let Some(owner) = stop.run_until_cancelled(owner).await.transpose()? else { return Ok(()) };
     let Some(()) = stop.run_until_cancelled(preflight::check_managed_by(&api)).await.transpose()? else {
         return Ok(());
     };
     server::run(api, telemetry, stop, |context| {
-        let shared = Arc::new(Shared { metrics: Metrics::new(&context.telemetry)?, context, owner, claimed });
+        let shared = Arc::new(Shared { metrics: Metrics::new(&context.telemetry)?, context, owner, claimed, plugins });
         watch(&shared);
         scrape::serve(&shared);
         Ok(Hub { dispatcher: Dispatcher::new(shared.owner.clone()), links: Links::default(), shared })

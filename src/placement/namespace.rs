@@ -73,7 +73,7 @@ impl Namespace {
         json!({"labels": all, "annotations": {names::POD_SECURITY: json!(labels).to_string()}})
     }
 
-    fn labels_for_twin(&self) -> Labels {
+    pub fn labels_for_twin(&self) -> Labels {
         let mut labels = self.security.clone();
         labels.entry(ENFORCE.into()).or_insert_with(|| "baseline".into());
         labels

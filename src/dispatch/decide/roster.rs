@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Decision;
 use crate::{
-    api::{Awaited, ObjectCondition, WorkerStatus, names},
+    api::{Awaited, Lifetime, ObjectCondition, WorkerStatus, names},
     dispatch::{
         model::{job::HubJob, mirror::Mirror, step::Step},
         state::{Link, Worker},
@@ -35,6 +35,7 @@ pub fn decide<'a>(worker: &Worker, count: usize, jobs: impl Iterator<Item = &'a 
         jobs: Some(count as i64),
         cluster_uid: worker.cluster.as_deref().map(String::from),
         server: worker.server.clone(),
+        credential_expires: worker.credential_expires(),
         silent_since: worker.silent_since,
         waiting_for: Some(awaited(worker, count, jobs)).filter(|awaited| !awaited.is_empty()),
     };
@@ -85,7 +86,14 @@ fn ready_condition(worker: &Worker, now: Timestamp) -> Option<ObjectCondition> {
     let (status, reason, message) = match (&worker.link, worker.restriction()) {
         (Link::Connecting(_), _) => return None,
         (Link::Down(outage), _) => ("False", outage.reason, outage.message.clone()),
-        (Link::Up, None) => ("True", "Connected", "The worker takes Jobs.".into()),
+        // Each probe visits the worker anew, so this needs no timer.
+        (Link::Up, None) => match worker.lifetime.flatten().filter(|lifetime| lifetime.warn_from() <= now) {
+            None => ("True", "Connected", "The worker takes Jobs.".into()),
+            Some(Lifetime { end, .. }) => {
+                let remedy = format!("jobferry join {} --rotate", worker.name());
+                ("True", "CredentialExpiring", format!("Its credential expires at {end}. To replace it, run: {remedy}"))
+            }
+        },
         (Link::Up, Some((reason, state))) => ("True", reason, format!("The worker takes no new Jobs: it is {state}.")),
     };
 

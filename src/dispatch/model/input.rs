@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{job::HubJob, mirror::WorkerJob, pod::Pod, queue::Queue, registration::Registration};
 use crate::{
+    api::Lifetime,
     observe::{Change, Name, Uid},
     placement::{Namespace, Node, Policy, PolicyKind},
 };
@@ -41,6 +42,8 @@ pub struct Identity {
     pub cluster: Uid,
     pub version: String,
     pub server: String,
+    /// Of our credential there, if it ends and no plugin renews it.
+    pub lifetime: Option<Lifetime>,
 }
 
 /// Why a worker is not Ready.

@@ -12,6 +12,7 @@ pub struct Registration {
     pub id: Id,
     pub generation: i64,
     pub labels: Labels,
+    pub annotations: Labels,
     pub is_deleting: bool,
     pub finalizers: Vec<String>,
     pub spec: WorkerSpec,
@@ -30,8 +31,8 @@ impl Registration {
         }
         let Wire { metadata: meta, spec, status } = serde_json::from_str(json)?;
         let (id, is_deleting) = (meta.id(), meta.is_deleting());
-        let Meta { generation, labels, finalizers, .. } = meta;
-        Ok(Self { id, generation, labels, is_deleting, finalizers, spec, status })
+        let Meta { generation, labels, annotations, finalizers, .. } = meta;
+        Ok(Self { id, generation, labels, annotations, is_deleting, finalizers, spec, status })
     }
 
     pub fn has_finalizer(&self) -> bool {

@@ -61,7 +61,7 @@ impl Bench {
     }
 
     fn hear_from(&mut self, name: &str) {
-        let identity = Identity { cluster: name.into(), version: "v1".into(), server: name.into() };
+        let identity = Identity { cluster: name.into(), version: "v1".into(), server: name.into(), lifetime: None };
         self.dispatcher.admit(&name.into(), &identity, self.now).unwrap();
     }
 

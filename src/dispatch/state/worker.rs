@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use jiff::Timestamp;
 
 use crate::{
-    api::WorkerSpec,
+    api::{Lifetime, WorkerSpec},
     dispatch::model::{
         input::Outage,
         job::HubJob,
@@ -26,6 +26,8 @@ pub struct Worker {
     pub cluster: Option<Uid>,
     pub version: Option<String>,
     pub server: Option<String>,
+    /// Of our credential. The outer `None` lasts until the worker has answered this process.
+    pub lifetime: Option<Option<Lifetime>>,
     pub silent_since: Option<Timestamp>,
     /// It has been silent for `lostAfter`, while other workers answered.
     pub is_lost: bool,
@@ -75,6 +77,7 @@ impl Worker {
             cluster: status.cluster_uid.as_deref().map(Uid::from),
             version: status.version.clone(),
             server: status.server.clone(),
+            lifetime: None,
             silent_since: status.silent_since,
             is_lost: false,
             status_written: Timestamp::MIN,
@@ -101,6 +104,10 @@ impl Worker {
 
     pub fn is_ready(&self) -> bool {
         matches!(self.link, Link::Up)
+    }
+
+    pub fn credential_expires(&self) -> Option<Timestamp> {
+        self.lifetime.map_or(self.registration.status.credential_expires, |known| known.map(|lifetime| lifetime.end))
     }
 
     /// Taken from the status, so that a restart does not reset it.

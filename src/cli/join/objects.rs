@@ -1,0 +1,91 @@
+//! The objects that give one hub its rights on a worker. They come from the manifest that users can apply by hand.
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::{
+    api::names,
+    client::paths::{self, Resource},
+    observe::Key,
+};
+
+const MANIFEST: &str = include_str!("../../../manifests/worker.yaml");
+pub const JOIN: &str = "join";
+/// The name of all objects in [`MANIFEST`].
+const PLAIN_NAME: &str = "jobferry-worker";
+
+pub struct Account {
+    /// Each hub has its own, so that one can leave a worker that another still uses.
+    pub name: String,
+    /// It has the rights, instead of a service account.
+    pub plugin_user: Option<String>,
+    hub: String,
+}
+
+impl Account {
+    pub fn new(hub: &str, plugin_user: Option<String>) -> Self {
+        Self { name: format!("{PLAIN_NAME}-{}", &hub[..hub.len().min(8)]), plugin_user, hub: hub.into() }
+    }
+
+    pub fn user(&self) -> String {
+        self.plugin_user.clone().unwrap_or(format!("system:serviceaccount:{}:{}", names::NAMESPACE, self.name))
+    }
+
+    /// All but the token, in an order in which the rights never lack their bounds.
+    pub fn objects(&self) -> Result<Vec<Value>> {
+        let mut objects = self.manifest()?;
+        let is_needless = |object: &Value| self.plugin_user.is_some() && object["kind"] == "ServiceAccount";
+        objects.retain(|object| object["kind"] != "Secret" && !is_needless(object));
+        objects.iter_mut().for_each(|object| self.personalise(object));
+        Ok(objects)
+    }
+
+    pub fn token_secret(&self) -> Result<Value> {
+        self.manifest()?.into_iter().find(|object| object["kind"] == "Secret").context("the manifest has no token")
+    }
+
+    fn manifest(&self) -> Result<Vec<Value>> {
+        parse(&MANIFEST.replace(PLAIN_NAME, &self.name))
+    }
+
+    fn personalise(&self, object: &mut Value) {
+        // A JSON string is also one in CEL.
+        if object["kind"] == "ValidatingAdmissionPolicy" {
+            let spec = &mut object["spec"];
+            spec["matchConditions"][0]["expression"] =
+                format!("request.userInfo.username == {}", json!(self.user())).into();
+            spec["variables"][0]["expression"] = json!(self.hub).to_string().into();
+        }
+        if let Some(user) = self.plugin_user.as_ref().filter(|_| object["kind"] == "ClusterRoleBinding") {
+            object["subjects"] = json!([{"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": user}]);
+        }
+    }
+}
+
+pub fn is_account(name: &str) -> bool {
+    name.starts_with(PLAIN_NAME)
+}
+
+/// A manifest's objects, marked as those of a join.
+pub fn parse(yaml: &str) -> Result<Vec<Value>> {
+    let mut objects: Vec<Value> = serde_saphyr::from_multiple(yaml)?;
+    objects.iter_mut().for_each(|object| object["metadata"]["labels"][names::MADE_BY] = JOIN.into());
+    Ok(objects)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The URL of an object of one of the kinds that we make.
+pub fn path(object: &Value) -> String {
+    let (metadata, version) = (&object["metadata"], text(&object["apiVersion"]));
+    let (group, version) = version.rsplit_once('/').unwrap_or(("", version));
+    let kind = text(&object["kind"]).to_lowercase();
+    let plural = kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
+    paths::object(group, version, &plural, &Key::new(text(&metadata["namespace"]), text(&metadata["name"])))
+}
+
+pub fn in_our_namespace(resource: Resource) -> String {
+    resource.within(names::NAMESPACE)
+}

@@ -1,0 +1,12 @@
+//! Which cluster a client talks to.
+
+use super::{Api, Error, paths::NAMESPACES};
+use crate::observe::{Key, Meta, Uid};
+
+/// The UID of its `kube-system` namespace.
+pub async fn cluster_uid(api: &Api) -> Result<Uid, Error> {
+    let uid = Meta::of(&api.get(&NAMESPACES.at(&Key::new("", "kube-system"))).await?)?.uid;
+    // It is stored in records and labels.
+    let is_label = (1..=63).contains(&uid.len()) && uid.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    if is_label { Ok(uid) } else { Err(Error::Undecodable) }
+}
