@@ -53,39 +53,36 @@ spec:
       expression: request.resource.resource == 'namespaces'
     - name: space
       expression: "variables.isNamespace ? object.metadata.name : request.namespace"
-    - name: labels
-      expression: "object == null ? {} : object.metadata.?labels.orValue({})"
-    - name: oldLabels
-      expression: "oldObject == null ? {} : oldObject.metadata.?labels.orValue({})"
-    - name: spaceLabels
-      expression: namespaceObject.metadata.labels
+    - name: owners
+      expression: >-
+        [object, oldObject].filter(each, each != null).map(each, each.metadata.?labels[?'jobferry.io/owner'].orValue(''))
   validations:
     - message: the hub may change only objects that it made
-      expression: >-
-        (object == null ? [] : [variables.labels]).all(labels, 'jobferry.io/owner' in labels && variables.hub in ['', labels['jobferry.io/owner']]) &&
-        (oldObject == null ? [] : [variables.oldLabels]).all(labels, 'jobferry.io/owner' in labels && variables.hub in ['', labels['jobferry.io/owner']])
       reason: Forbidden
+      expression: variables.owners.all(owner, owner != '' && variables.hub in ['', string(owner)])
     - message: the hub may not use the system's namespaces
-      expression: "!variables.space.startsWith('kube-') && variables.space != 'jobferry-system'"
       reason: Forbidden
+      expression: "!variables.space.startsWith('kube-') && variables.space != 'jobferry-system'"
     - message: the namespace is not open to the hub
+      reason: Forbidden
       expression: >-
         variables.isNamespace || request.operation != 'CREATE' ||
-        ('jobferry.io/accept-jobs' in variables.spaceLabels ? variables.spaceLabels['jobferry.io/accept-jobs'] == 'true' :
-        'jobferry.io/owner' in variables.spaceLabels && variables.hub in ['', variables.spaceLabels['jobferry.io/owner']])
-      reason: Forbidden
+        ('jobferry.io/accept-jobs' in namespaceObject.metadata.labels ?
+        namespaceObject.metadata.labels['jobferry.io/accept-jobs'] == 'true' :
+        'jobferry.io/owner' in namespaceObject.metadata.labels &&
+        variables.hub in ['', namespaceObject.metadata.labels['jobferry.io/owner']])
     - message: only the worker's operator opens and closes namespaces
+      reason: Forbidden
       expression: >-
         !variables.isNamespace ||
-        variables.labels[?'jobferry.io/accept-jobs'] == variables.oldLabels[?'jobferry.io/accept-jobs']
+        object.metadata.labels[?'jobferry.io/accept-jobs'].orValue('none') ==
+        (oldObject == null ? 'none' : oldObject.metadata.labels[?'jobferry.io/accept-jobs'].orValue('none'))
+    - message: only the worker's operator can make a namespace privileged
       reason: Forbidden
-    - message: >-
-        only the worker's operator can make a namespace privileged, by creating it and opening it with jobferry join --namespace
       expression: >-
         !variables.isNamespace ||
-        variables.labels[?'pod-security.kubernetes.io/enforce'].orValue('none') in
-        ['baseline', 'restricted', variables.oldLabels[?'pod-security.kubernetes.io/enforce'].orValue('')]
-      reason: Forbidden
+        object.metadata.labels[?'pod-security.kubernetes.io/enforce'].orValue('') in ['baseline', 'restricted'] ||
+        oldObject != null && oldObject.metadata.labels[?'pod-security.kubernetes.io/enforce'].orValue('') == 'privileged'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

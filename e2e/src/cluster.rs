@@ -42,7 +42,8 @@ impl Cluster {
     pub fn start(lab: &Arc<Lab>, name: &str, flags: &[&str], ledger: &Ledger) -> Result<Self> {
         let _runtime = RUNTIME.enter();
         let mut plane = Plane::start(lab, name, flags)?;
-        let admin = kubeconfig_for(lab, name, plane.port, certified(lab, "admin", "system:masters")?).to_string();
+        let admin =
+            kubeconfig_for(lab, name, plane.port, user_with(lab.certify("admin", "system:masters")?)).to_string();
         let kubeconfig_file = lab.write(&format!("{name}.kubeconfig"), &admin)?;
         let api = Api::new(&kubeconfig::vet(admin.as_bytes())?)?.within(REQUEST_DEADLINE);
         let await_path = |plane: &mut Plane, path: &str| {
@@ -68,7 +69,7 @@ impl Cluster {
 
     /// A user's entry with a client certificate.
     pub fn certified(&self, user: &str, group: &str) -> Value {
-        certified(&self.lab, user, group).expect("a client certificate")
+        user_with(self.lab.certify(user, group).expect("a client certificate"))
     }
 
     /// A token of one of jobferry's service accounts.
@@ -179,11 +180,9 @@ impl Cluster {
     }
 }
 
-fn certified(lab: &Lab, user: &str, group: &str) -> Result<Value> {
-    let (certificate, key) = lab.certify(user, group)?;
-    Ok(
-        json!({"client-certificate-data": BASE64_STANDARD.encode(certificate), "client-key-data": BASE64_STANDARD.encode(key)}),
-    )
+/// A user's entry with this certificate and key.
+pub fn user_with((certificate, key): (String, String)) -> Value {
+    json!({"client-certificate-data": BASE64_STANDARD.encode(certificate), "client-key-data": BASE64_STANDARD.encode(key)})
 }
 
 fn kubeconfig_for(lab: &Lab, name: &str, port: u16, user: Value) -> Value {

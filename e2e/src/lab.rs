@@ -11,6 +11,7 @@ use std::{
         LazyLock,
         atomic::{AtomicU32, Ordering},
     },
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -79,7 +80,13 @@ impl Lab {
 
     /// A certificate and its key, as PEM. They serve for loopback, and as a client's identity.
     pub fn certify(&self, user: &str, group: &str) -> Result<(String, String)> {
+        self.certify_for(user, group, Duration::from_hours(100 * 365 * 24))
+    }
+
+    /// The same, for one that has been valid for decades and has so much time left.
+    pub fn certify_for(&self, user: &str, group: &str, left: Duration) -> Result<(String, String)> {
         let (mut params, key) = (CertificateParams::new(["127.0.0.1".into()])?, KeyPair::generate()?);
+        params.not_after = (SystemTime::now() + left).into();
         params.distinguished_name.push(DnType::CommonName, user);
         params.distinguished_name.push(DnType::OrganizationName, group);
         Ok((params.signed_by(&key, &self.authority)?.pem(), key.serialize_pem()))

@@ -19,6 +19,7 @@ mod prometheus;
 mod relay;
 mod replica;
 pub mod simulation;
+mod terminal;
 mod wait;
 
 use std::sync::LazyLock;
@@ -26,15 +27,16 @@ use std::sync::LazyLock;
 use tokio::runtime::Runtime;
 
 pub use self::{
-    cluster::Cluster,
+    cluster::{Cluster, user_with},
     fleet::Fleet,
     image::Image,
     kubelet::{SLOW_EXIT, SLOW_IMAGE},
-    lab::{Lab, free_port},
+    lab::{Lab, free_port, output},
     ledger::{Ledger, Run},
     prometheus::Prometheus,
     relay::{Relay, Traffic},
     replica::Replica,
+    terminal::Terminal,
     wait::{until, within},
 };
 

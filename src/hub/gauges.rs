@@ -58,7 +58,10 @@ impl Gauges {
         let ready = self.add("worker_ready", "1 while the worker is Ready.", ["worker"])?;
         let state = self.add("worker_state", "1, with the reason of its Ready condition.", ["worker", "reason"])?;
         let nodes = self.add("worker_nodes", "A Ready worker's nodes.", ["worker", "state"])?;
+        let help = "When the credential in the worker's Secret expires.";
+        let expiry = self.add("worker_credential_expiry_timestamp_seconds", help, ["worker"])?;
         for (name, worker) in &census.workers {
+            worker.credential_expires.iter().for_each(|end| expiry([name], end.as_second() as f64));
             ready([name], worker.is_ready.into());
             state([name, worker.reason], 1.0);
             worker.nodes.iter().for_each(|(state, count)| nodes([name, state], *count as f64));

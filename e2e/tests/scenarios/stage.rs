@@ -16,7 +16,7 @@ use std::{
 use jobferry::client::paths::{
     LEASES, PRIORITY_CLASSES, QUEUES, READINESS_RULES, RUNTIME_CLASSES, Resource, WORKER_CLUSTERS,
 };
-use sandbox::{Fleet, Replica};
+use sandbox::{Fleet, Replica, Terminal};
 
 use crate::prelude::*;
 
@@ -103,6 +103,11 @@ impl Stage {
         let replica = Rc::new(server);
         self.replicas.borrow_mut().push(replica.clone());
         replica
+    }
+
+    /// An administrator's, with the contexts `hub`, `east` and `west`.
+    pub fn terminal(&self) -> Terminal {
+        Terminal::admin(Path::new(JOBFERRY), &[&self.hub, &self.east, &self.west]).unwrap()
     }
 
     /// The one started last.

@@ -219,6 +219,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              credentialExpires:
+                description: When the token or certificate in the worker's Secret expires, if it does.
+                nullable: true
+                type: string
               heldNodes:
                 description: The number of nodes that a readiness taint holds back.
                 format: int64

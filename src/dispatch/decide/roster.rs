@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Decision;
 use crate::{
-    api::{Awaited, Lifetime, ObjectCondition, WorkerStatus, names},
+    api::{Awaited, ObjectCondition, WorkerStatus, names},
     dispatch::{
         model::{job::HubJob, mirror::Mirror, step::Step},
         state::{Link, Worker},
@@ -83,20 +83,7 @@ fn may_run(mirror: &Mirror) -> bool {
 
 /// `None` while connecting, so that a restart or a new token changes no status.
 fn ready_condition(worker: &Worker, now: Timestamp) -> Option<ObjectCondition> {
-    let (status, reason, message) = match (&worker.link, worker.restriction()) {
-        (Link::Connecting(_), _) => return None,
-        (Link::Down(outage), _) => ("False", outage.reason, outage.message.clone()),
-        // Each probe visits the worker anew, so this needs no timer.
-        (Link::Up, None) => match worker.lifetime.flatten().filter(|lifetime| lifetime.warn_from() <= now) {
-            None => ("True", "Connected", "The worker takes Jobs.".into()),
-            Some(Lifetime { end, .. }) => {
-                let remedy = format!("jobferry join {} --rotate", worker.name());
-                ("True", "CredentialExpiring", format!("Its credential expires at {end}. To replace it, run: {remedy}"))
-            }
-        },
-        (Link::Up, Some((reason, state))) => ("True", reason, format!("The worker takes no new Jobs: it is {state}.")),
-    };
-
+    let (status, (reason, message)) = (if worker.is_ready() { "True" } else { "False" }, worker.readiness(now)?);
     Some(ObjectCondition {
         kind: "Ready".into(),
         status: status.into(),

@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{Dispatcher, Link, Worker};
+use super::{Dispatcher, Worker};
 use crate::{
     observe::{Key, Name},
     placement::NodeFacts,
@@ -48,6 +48,7 @@ pub struct QueueCensus {
 
 #[derive(Debug)]
 pub struct WorkerCensus {
+    pub credential_expires: Option<Timestamp>,
     pub is_ready: bool,
     /// That of its Ready condition, or `Connecting`.
     pub reason: &'static str,
@@ -73,7 +74,7 @@ impl Dispatcher {
         let rules = self.queues.all.values().map(|queue| &queue.rules);
         let named = rules.flat_map(|rules| rules.guaranteed.names().chain(rules.limit.names()));
         let resources = named.map(|name| &**name).chain(KNOWN_RESOURCES).map(Name::from).collect();
-        let worker = |worker: &Worker| (worker.name().clone(), self.count_worker(worker, &resources));
+        let worker = |worker: &Worker| (worker.name().clone(), self.count_worker(worker, &resources, now));
         Census {
             is_leading: self.is_leading,
             waiting_jobs: self.scheduler.waiting(),
@@ -100,20 +101,23 @@ impl Dispatcher {
         queues
     }
 
-    fn count_worker(&self, worker: &Worker, resources: &BTreeSet<Name>) -> WorkerCensus {
+    fn count_worker(&self, worker: &Worker, resources: &BTreeSet<Name>, now: Timestamp) -> WorkerCensus {
         let mut jobs = ByQueue::from([(None, 0)]);
         for key in worker.cluster.as_ref().and_then(|cluster| self.placed.get(cluster)).into_iter().flatten() {
             *jobs.entry(self.queue_of(key)).or_default() += 1;
         }
-        let reason = match &worker.link {
-            Link::Connecting(_) => "Connecting",
-            Link::Down(outage) => outage.reason,
-            Link::Up => worker.restriction().map_or("Connected", |(reason, _)| reason),
-        };
+        let reason = worker.readiness(now).map_or("Connecting", |(reason, _)| reason);
         let site = self.scheduler.site(worker.name()).filter(|_| worker.is_ready());
         let room = site.map(|site| site.sum_room(resources, |node| node_state(node) == "usable"));
         let nodes = if worker.is_ready() { count_nodes(worker) } else { BTreeMap::new() };
-        WorkerCensus { is_ready: worker.is_ready(), reason, jobs, nodes, room: room.unwrap_or_default() }
+        WorkerCensus {
+            credential_expires: worker.credential_expires(),
+            is_ready: worker.is_ready(),
+            reason,
+            jobs,
+            nodes,
+            room: room.unwrap_or_default(),
+        }
     }
 
     fn queue_of(&self, job: &Key) -> Option<Name> {

@@ -128,6 +128,22 @@ impl Worker {
         restrictions.into_iter().find_map(|(is_set, restriction)| is_set.then_some(restriction))
     }
 
+    /// The reason and message of its Ready condition; `None` while connecting. Each probe has this asked anew, so
+    /// the credential's expiry needs no timer.
+    pub fn readiness(&self, now: Timestamp) -> Option<(&'static str, String)> {
+        let expiring = self.lifetime.flatten().filter(|lifetime| lifetime.warn_from() <= now);
+        Some(match (&self.link, self.restriction(), expiring) {
+            (Link::Connecting(_), ..) => return None,
+            (Link::Down(outage), ..) => (outage.reason, outage.message.clone()),
+            (Link::Up, Some((reason, state)), _) => (reason, format!("The worker takes no new Jobs: it is {state}.")),
+            (Link::Up, None, Some(Lifetime { end, .. })) => {
+                let remedy = format!("jobferry join {} --rotate", self.name());
+                ("CredentialExpiring", format!("Its credential expires at {end}. To replace it, run: {remedy}"))
+            }
+            (Link::Up, None, None) => ("Connected", "The worker takes Jobs.".into()),
+        })
+    }
+
     /// Why it takes no Jobs at all, if so.
     pub fn closure(&self) -> Option<String> {
         match (self.restriction(), &self.link) {

@@ -1,0 +1,58 @@
+//! Runs jobferry's commands as a person does, with a context for each cluster.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use crate::{Cluster, Lab, objects::items};
+
+pub struct Terminal {
+    lab: Arc<Lab>,
+    binary: PathBuf,
+    pub kubeconfig_file: PathBuf,
+}
+
+impl Terminal {
+    /// The administrator of these clusters. The first is the current context.
+    pub fn admin(binary: &Path, clusters: &[&Cluster]) -> Result<Self> {
+        let kubeconfigs = clusters.iter().map(|each| each.kubeconfig(each.certified("admin", "system:masters")));
+        Self::new(binary, &clusters[0].lab, kubeconfigs)
+    }
+
+    pub fn new(binary: &Path, lab: &Arc<Lab>, kubeconfigs: impl IntoIterator<Item = Value>) -> Result<Self> {
+        let join = |mut all: Value, more: Value| {
+            for list in ["contexts", "clusters", "users"] {
+                all[list] = [items(&all[list]), items(&more[list])].concat().into();
+            }
+            all
+        };
+        let merged = kubeconfigs.into_iter().reduce(join).unwrap_or_default();
+        let kubeconfig_file = lab.write(&format!("terminal-{}.kubeconfig", fastrand::u32(..)), &merged.to_string())?;
+        Ok(Self { lab: lab.clone(), binary: binary.into(), kubeconfig_file })
+    }
+
+    /// `line` is split at spaces.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = self.lab.command(&self.binary);
+        command.env("KUBECONFIG", &self.kubeconfig_file).args(line.split_whitespace());
+        command
+    }
+
+    /// All that it prints, which is the error if it fails.
+    pub fn run(&self, line: &str) -> Result<String> {
+        let output = self.command(line).output()?;
+        let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
+        ensure!(output.status.success(), "{printed}");
+        Ok(printed)
+    }
+
+    #[track_caller]
+    pub fn complaint(&self, line: &str) -> String {
+        self.run(line).expect_err(line).to_string()
+    }
+}
