@@ -128,6 +128,8 @@ pub struct WorkerStatus {
     pub cluster_uid: Option<String>,
     /// The address at which the worker last answered. Only silence there counts towards lostAfter.
     pub server: Option<String>,
+    /// Changes when the worker has accepted a new kubeconfig.
+    pub kubeconfig_digest: Option<String>,
     /// When the token or certificate in the worker's Secret expires, if it does.
     #[schemars(with = "Option<String>")]
     pub credential_expires: Option<Timestamp>,

@@ -1,7 +1,7 @@
 //! Vets a worker's kubeconfig. Only the fields named in the structs here reach the client, so
 //! nothing in it can run a program or read a file. No error quotes a value, which may be a credential.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, hash::Hasher};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Uri;
@@ -93,6 +93,14 @@ pub const NO_CREDENTIALS: Error =
 /// The form in which a server's address is compared and shown.
 pub fn address(url: &Uri) -> String {
     url.to_string().trim_end_matches('/').into()
+}
+
+/// Tells the contents of a Secret apart in a status. Only those who can read the Secret know its UID, so
+/// nobody else can test a guess at the credential.
+pub fn digest(secret_uid: &str, bytes: &[u8]) -> String {
+    let mut hasher = fnv::FnvHasher::default();
+    [secret_uid.as_bytes(), bytes].iter().for_each(|part| hasher.write(part));
+    format!("{:08x}", hasher.finish() >> 32)
 }
 
 pub fn has_credentials(user: &AuthInfo) -> bool {

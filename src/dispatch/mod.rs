@@ -10,7 +10,7 @@ mod state;
 
 pub use model::{
     indexes::Indexes,
-    input::{Identity, Input, Outage, Silence, WorkerInput},
+    input::{Credential, Identity, Input, Outage, Silence, WorkerInput},
     job::HubJob,
     manifest,
     mirror::{Mirror, WorkerJob},

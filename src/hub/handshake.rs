@@ -49,12 +49,12 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(Access { api, server, lifetime }: Access) -> Result<Self, Error> {
+    pub async fn open(Access { api, server, credential }: Access) -> Result<Self, Error> {
         let quick = api.within(PROBE_DEADLINE);
         let cluster = cluster_uid(&quick).await?;
         let about: Value = serde_json::from_str(&quick.get("/version").await?)?;
         let version = clean(&api.scrub(about["gitVersion"].as_str().unwrap_or_default()), 64);
-        let identity = Identity { cluster, version, server, lifetime };
+        let identity = Identity { cluster, version, server, credential };
         Ok(Self { api, identity, closed: CancellationToken::new(), are_rights_in_doubt: true.into() })
     }
 

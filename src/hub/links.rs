@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     api::{SecretRef, names},
+    client::kubeconfig::digest,
     dispatch::{Outage, Registration},
     observe::{Cache, Decoded, Id, Key, Meta, Name, Uid, objects},
 };
@@ -37,8 +38,8 @@ impl Secret {
     }
 }
 
-/// A worker's kubeconfig, or why it has none.
-pub type Source = Result<Arc<[u8]>, Outage>;
+/// A worker's kubeconfig and its digest, or why it has none.
+pub type Source = Result<(Arc<[u8]>, String), Outage>;
 
 #[derive(Default)]
 pub struct Links {
@@ -100,7 +101,7 @@ impl Links {
         let Some(secret) = self.secrets.get(&address) else {
             return Err(Outage::new("SecretMissing", format!("The Secret {address} does not exist.")));
         };
-        secret.data.get(key).cloned().ok_or_else(|| {
+        secret.data.get(key).map(|bytes| (bytes.clone(), digest(&secret.id.uid, bytes))).ok_or_else(|| {
             let keys: Vec<_> = secret.data.keys().take(8).map(String::as_str).collect();
             let keys = if keys.is_empty() { "none".into() } else { keys.join(", ") };
             Outage::new("KeyMissing", format!("The Secret {address} has no key {key}. Its keys: {keys}."))

@@ -13,7 +13,7 @@ use crate::{
         kubeconfig::{self, address, has_credentials},
         plugin::{Issued, Plugin, Plugins},
     },
-    dispatch::Outage,
+    dispatch::{Credential, Outage},
 };
 
 /// A plugin may hand out its cached token until the last moment, or fail at once.
@@ -29,8 +29,7 @@ pub struct Login {
 pub struct Access {
     pub api: Api,
     pub server: String,
-    /// Of a credential that somebody has to replace.
-    pub lifetime: Option<Lifetime>,
+    pub credential: Credential,
 }
 
 impl Login {
@@ -40,7 +39,8 @@ impl Login {
 
     pub async fn access(&mut self) -> Result<Access, Outage> {
         let unusable = |error| Outage::new("BadKubeconfig", format!("The kubeconfig cannot be used: {error}."));
-        let mut config = kubeconfig::vet(&self.source.clone()?).map_err(unusable)?;
+        let (bytes, digest) = self.source.clone()?;
+        let mut config = kubeconfig::vet(&bytes).map_err(unusable)?;
         let (server, lifetime) = (address(&config.cluster_url), Lifetime::of(&config.auth_info));
         if !has_credentials(&config.auth_info) {
             let plugin = self.plugins.find(&server).ok_or(kubeconfig::NO_CREDENTIALS).map_err(unusable)?.clone();
@@ -49,7 +49,11 @@ impl Login {
             config = issued.config.clone();
             self.issued = Some((plugin, issued));
         }
-        Ok(Access { api: Api::new(&config).map_err(|_| unusable(kubeconfig::Error::Tls))?, server, lifetime })
+        Ok(Access {
+            api: Api::new(&config).map_err(|_| unusable(kubeconfig::Error::Tls))?,
+            server,
+            credential: Credential { digest, lifetime },
+        })
     }
 
     /// The worker has not accepted the credential.

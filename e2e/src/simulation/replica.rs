@@ -97,8 +97,12 @@ impl Replica {
             let outage = Outage { silence: Some(Silence { server, asked: now }), ..Outage::new("Unreachable", "") };
             return self.tell(site, WorkerInput::Failed(outage), now);
         }
-        let identity =
-            Identity { cluster: format!("uid-{}", site.name).into(), version: "v1".into(), server, lifetime: None };
+        let identity = Identity {
+            cluster: format!("uid-{}", site.name).into(),
+            version: "v1".into(),
+            server,
+            credential: <_>::default(),
+        };
         self.dispatcher.admit(&site.name.into(), &identity, now).expect("the worker is who it was");
         self.links[worker].last_answer = Some(now);
         if !self.dispatcher.is_ready(site.name) {

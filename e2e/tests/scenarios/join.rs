@@ -37,12 +37,12 @@ fn labels(cluster: &Cluster, namespace: &str) -> Value {
 #[test]
 fn a_bare_cluster_joins_with_the_agent_runs_a_job_and_leaves_as_it_was() {
     let (stage, _) = hub_alone();
-    let north = Cluster::start(&stage.hub.lab, &stage.namespace, &[], &Ledger::default()).unwrap();
+    let north = Cluster::start(&stage.hub.lab, "north", &[], &Ledger::default()).unwrap();
     north.add_node("north-1", json!({}));
     let (terminal, before) = (Terminal::admin(Path::new(JOBFERRY), &[&stage.hub, &north]).unwrap(), inventory(&north));
 
-    let join = format!("join north --context {} --agent", north.name);
-    assert_contains(terminal.complaint(&join), "pass --image");
+    let join = "join north --context north --agent";
+    assert_contains(terminal.complaint(join), "pass --image");
     assert_eq!(inventory(&north), before);
     let said = terminal.run(&format!("{join} --image registry.example/jobferry:1")).unwrap();
     assert_contains(&said, "the namespace default is opened");
@@ -53,7 +53,7 @@ fn a_bare_cluster_joins_with_the_agent_runs_a_job_and_leaves_as_it_was() {
     let job = stage.submit_with(json!({"name": "first", "namespace": "default"}), json!({}));
     job.await_running(&north, 1);
     assert_contains(terminal.complaint("leave north --timeout 1ms"), "it still has Jobs");
-    assert_contains(terminal.complaint(&join), "north is leaving");
+    assert_contains(terminal.complaint(join), "north is leaving");
     until("the rule is accepted", || north.apply(&rule("driver", json!({})).to_string()).ok());
     let said = thread::scope(|scope| {
         let leave = scope.spawn(|| terminal.run("leave north").unwrap());
@@ -63,7 +63,7 @@ fn a_bare_cluster_joins_with_the_agent_runs_a_job_and_leaves_as_it_was() {
     assert_contains(said, "The agent stays");
 
     north.delete(&READINESS_RULES.all());
-    terminal.run(&format!("leave north --context {}", north.name)).unwrap();
+    terminal.run("leave north").unwrap();
     until("all is as it was", || (inventory(&north) == before).then_some(()));
     north.await_gone(&NAMESPACES.at(&Key::new("", names::NAMESPACE)));
     assert!(labels(&north, "default")[names::ACCEPT_JOBS].is_null());

@@ -99,3 +99,15 @@ fn the_servers_accounts_can_start_nothing_and_read_no_users_secrets() {
         assert_eq!(may("list secrets", names::NAMESPACE), account == "hub");
     }
 }
+
+#[test]
+fn each_test_that_the_docs_name_exists() {
+    let page = std::fs::read_to_string(sandbox::repository("docs/security.md")).unwrap();
+    let tests: Vec<_> = page.split('`').skip(1).step_by(2).filter(|code| code.matches('_').count() > 3).collect();
+    assert!(tests.len() > 15);
+    for test in tests {
+        let mut grep = std::process::Command::new("grep");
+        grep.args(["-rqF", &format!("fn {test}()")]).args(["src", "e2e/tests"].map(sandbox::repository));
+        assert!(grep.status().unwrap().success(), "{test}");
+    }
+}

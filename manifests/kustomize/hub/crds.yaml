@@ -233,6 +233,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              kubeconfigDigest:
+                description: Changes when the worker has accepted a new kubeconfig.
+                nullable: true
+                type: string
               nodes:
                 description: The number of nodes on the worker.
                 format: int64

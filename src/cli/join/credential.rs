@@ -36,7 +36,7 @@ pub struct Stored {
 }
 
 pub struct Address {
-    pub server: String,
+    server: String,
     tls_server_name: Option<String>,
     /// PEM. Without any, the hub trusts its system's roots.
     authorities: String,
@@ -69,13 +69,14 @@ impl Stored {
         })
     }
 
-    /// A Secret that was made by hand gets the kubeconfig, and stays its maker's.
-    pub async fn write(&self, hub: &Hub, kubeconfig: &str) -> Result<()> {
+    /// Returns the kubeconfig's digest. A Secret that was made by hand stays its maker's.
+    pub async fn write(&self, hub: &Hub, kubeconfig: &str) -> Result<String> {
         let object = self.object(hub, kubeconfig);
-        match self.exists {
-            true => hub.side.patch(&SECRETS.at(&self.key), &json!({"data": object["data"]})).await,
-            false => hub.side.apply(&object, JOIN).await,
-        }
+        let secret = match self.exists {
+            true => hub.side.patch(&SECRETS.at(&self.key), &json!({"data": object["data"]})).await?,
+            false => hub.side.apply(&object, JOIN).await?,
+        };
+        Ok(kubeconfig::digest(&secret.uid, kubeconfig.as_bytes()))
     }
 
     fn token(&self) -> Option<&str> {
@@ -138,7 +139,7 @@ pub async fn token(worker: &Side, account: &Account, stored: &Stored, is_rotatin
             let suffix = if all.is_empty() { String::new() } else { format!("-{:08x}", fastrand::u32(..)) };
             let name = text(&secret["metadata"]["name"]).to_owned() + &suffix;
             secret["metadata"]["name"] = json!(name);
-            worker.apply(&secret, &account.name).await.map(|()| name)?
+            worker.apply(&secret, &account.name).await.map(|_| name)?
         }
     };
     let is_filled = |token: &Token| token.secret == secret && !token.text.is_empty();
@@ -147,7 +148,6 @@ pub async fn token(worker: &Side, account: &Account, stored: &Stored, is_rotatin
     tokio::time::timeout(TOKEN_DEADLINE, filled).await.with_context(late)?.map(Some)
 }
 
-/// The hub has the `kept` token by now. A hub that has not noticed yet only finds the worker not Ready for a moment.
 pub async fn revoke_others(worker: &Side, account: &Account, kept: Option<&Token>) -> Result<()> {
     for Token { secret, .. } in tokens(worker, account).await? {
         if kept.is_none_or(|kept| kept.secret != secret) {

@@ -141,11 +141,14 @@ impl Plan {
         agent::install(&self.agent, worker).await?;
 
         let token = credential::token(worker, account, &self.stored, args.rotate).await?;
-        self.stored.write(hub, &self.address.kubeconfig(token.as_ref().map(|token| token.text.as_str()))).await?;
+        let digest =
+            self.stored.write(hub, &self.address.kubeconfig(token.as_ref().map(|token| token.text.as_str()))).await?;
         hub.side.apply(&self.worker_cluster(), &account.name).await?;
         say(format!("Stored the worker's kubeconfig in the hub's Secret {}.", self.stored.key));
+        let outcome = hub.await_ready(&digest, args.timeout.unsigned_abs()).await;
+        // Even if the hub is away: the old token may have leaked, and the hub will find the new one.
         credential::revoke_others(worker, account, token.as_ref()).await?;
-        hub.await_ready(&self.address.server, args.timeout.unsigned_abs()).await
+        outcome
     }
 
     fn print(&self, part: Part) -> Result<()> {
@@ -217,14 +220,14 @@ impl Hub {
         Ok(found.map(|object| Registration::decode(&object.to_string())).transpose()?)
     }
 
-    async fn await_ready(&self, server: &str, timeout: Duration) -> Result<()> {
+    async fn await_ready(&self, digest: &str, timeout: Duration) -> Result<()> {
         let (name, mut shown) = (&self.name, None);
         let wait = side::poll(async || {
             let Registration { status, .. } = self.registration().await?.context("it was deleted meanwhile")?;
             let Some(ready) = status.conditions.first() else { return Ok(None) };
-            // Ready may still be about the address that it had before.
+            // Ready may still be about the kubeconfig that it had before.
             if ready.status == "True" {
-                return Ok((status.server.as_deref() == Some(server)).then(|| ready.message.clone()));
+                return Ok((status.kubeconfig_digest.as_deref() == Some(digest)).then(|| ready.message.clone()));
             }
             if shown.replace(ready.reason.clone()).as_ref() != Some(&ready.reason) {
                 say(format!("Waiting: {}", ready.message));

@@ -11,7 +11,7 @@ use crate::{
     api::names,
     cli::cluster::ClusterArgs,
     client::{Api, Error, cluster_uid},
-    observe::Uid,
+    observe::{Meta, Uid},
 };
 
 const POLL: Duration = Duration::from_millis(100);
@@ -54,9 +54,9 @@ impl Side {
     }
 
     /// Makes `manager`'s fields of an object these, and leaves the others.
-    pub async fn apply(&self, object: &Value, manager: &str) -> Result<()> {
+    pub async fn apply(&self, object: &Value, manager: &str) -> Result<Meta> {
         let path = objects::path(object);
-        self.checked("write", &path, self.api.apply(&path, manager, object).await).map(drop)
+        Ok(Meta::of(&self.checked("write", &path, self.api.apply(&path, manager, object).await)?)?)
     }
 
     /// Applies an object unless somebody else has made it. Returns whether it did.
@@ -68,8 +68,8 @@ impl Side {
         Ok(is_ours)
     }
 
-    pub async fn patch(&self, path: &str, patch: &Value) -> Result<()> {
-        self.checked("write", path, self.api.patch(path, patch).await).map(drop)
+    pub async fn patch(&self, path: &str, patch: &Value) -> Result<Meta> {
+        Ok(Meta::of(&self.checked("write", path, self.api.patch(path, patch).await)?)?)
     }
 
     /// Deletes an object with its dependents, if it exists.

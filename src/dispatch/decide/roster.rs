@@ -35,6 +35,11 @@ pub fn decide<'a>(worker: &Worker, count: usize, jobs: impl Iterator<Item = &'a 
         jobs: Some(count as i64),
         cluster_uid: worker.cluster.as_deref().map(String::from),
         server: worker.server.clone(),
+        kubeconfig_digest: worker
+            .credential
+            .as_ref()
+            .map(|known| known.digest.clone())
+            .or(shown.kubeconfig_digest.clone()),
         credential_expires: worker.credential_expires(),
         silent_since: worker.silent_since,
         waiting_for: Some(awaited(worker, count, jobs)).filter(|awaited| !awaited.is_empty()),

@@ -42,7 +42,14 @@ pub struct Identity {
     pub cluster: Uid,
     pub version: String,
     pub server: String,
-    /// Of our credential there, if it ends and no plugin renews it.
+    pub credential: Credential,
+}
+
+/// What can be shown of the kubeconfig that a worker has accepted.
+#[derive(Clone, Debug, Default)]
+pub struct Credential {
+    pub digest: String,
+    /// If it ends, and no plugin renews it.
     pub lifetime: Option<Lifetime>,
 }
 

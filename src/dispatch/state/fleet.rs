@@ -89,7 +89,7 @@ impl Fleet {
             worker.cluster = Some(identity.cluster.clone());
             worker.version = Some(identity.version.clone());
             worker.server = Some(identity.server.clone());
-            worker.lifetime = Some(identity.lifetime);
+            worker.credential = Some(identity.credential.clone());
             (worker.silent_since, worker.is_lost) = (None, false);
         }
         Ok(())

@@ -61,7 +61,8 @@ impl Bench {
     }
 
     fn hear_from(&mut self, name: &str) {
-        let identity = Identity { cluster: name.into(), version: "v1".into(), server: name.into(), lifetime: None };
+        let identity =
+            Identity { cluster: name.into(), version: "v1".into(), server: name.into(), credential: <_>::default() };
         self.dispatcher.admit(&name.into(), &identity, self.now).unwrap();
     }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::{
     api::{Lifetime, WorkerSpec},
     dispatch::model::{
-        input::Outage,
+        input::{Credential, Outage},
         job::HubJob,
         mirror::{Mirror, WorkerJob},
         pod::Pod,
@@ -26,8 +26,8 @@ pub struct Worker {
     pub cluster: Option<Uid>,
     pub version: Option<String>,
     pub server: Option<String>,
-    /// Of our credential. The outer `None` lasts until the worker has answered this process.
-    pub lifetime: Option<Option<Lifetime>>,
+    /// `None` until the worker has answered this process.
+    pub credential: Option<Credential>,
     pub silent_since: Option<Timestamp>,
     /// It has been silent for `lostAfter`, while other workers answered.
     pub is_lost: bool,
@@ -77,7 +77,7 @@ impl Worker {
             cluster: status.cluster_uid.as_deref().map(Uid::from),
             version: status.version.clone(),
             server: status.server.clone(),
-            lifetime: None,
+            credential: None,
             silent_since: status.silent_since,
             is_lost: false,
             status_written: Timestamp::MIN,
@@ -107,7 +107,8 @@ impl Worker {
     }
 
     pub fn credential_expires(&self) -> Option<Timestamp> {
-        self.lifetime.map_or(self.registration.status.credential_expires, |known| known.map(|lifetime| lifetime.end))
+        let shown = self.registration.status.credential_expires;
+        self.credential.as_ref().map_or(shown, |known| known.lifetime.map(|lifetime| lifetime.end))
     }
 
     /// Taken from the status, so that a restart does not reset it.
@@ -131,7 +132,8 @@ impl Worker {
     /// The reason and message of its Ready condition; `None` while connecting. Each probe has this asked anew, so
     /// the credential's expiry needs no timer.
     pub fn readiness(&self, now: Timestamp) -> Option<(&'static str, String)> {
-        let expiring = self.lifetime.flatten().filter(|lifetime| lifetime.warn_from() <= now);
+        let expiring =
+            self.credential.as_ref().and_then(|known| known.lifetime).filter(|lifetime| lifetime.warn_from() <= now);
         Some(match (&self.link, self.restriction(), expiring) {
             (Link::Connecting(_), ..) => return None,
             (Link::Down(outage), ..) => (outage.reason, outage.message.clone()),
