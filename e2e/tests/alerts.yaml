@@ -62,6 +62,18 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: No worker is Ready.}
 
+  - name: a credential is reported once it has under a week left
+    interval: 1m
+    input_series:
+      - {series: 'jobferry_worker_credential_expiry_timestamp_seconds{instance="a",worker="east"}', values: 605400x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: JobferryCredentialExpiresSoon, exp_alerts: []}
+      - eval_time: 20m
+        alertname: JobferryCredentialExpiresSoon
+        exp_alerts:
+          - exp_labels: {severity: warning, worker: east}
+            exp_annotations: {summary: "The credential for worker east expires within a week, or has expired."}
+
   - name: failed requests count, and conflicts and the agent's requests do not
     interval: 1m
     input_series:

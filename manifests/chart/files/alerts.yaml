@@ -25,6 +25,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Worker {{ $labels.worker }} is not Ready.
+      - alert: JobferryCredentialExpiresSoon
+        expr: max by (cluster, worker) (jobferry_worker_credential_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The credential for worker {{ $labels.worker }} expires within a week, or has expired.
       - alert: JobferryJobsWaitLong
         expr: max by (cluster, queue) (jobferry_queue_longest_wait_seconds) > 6 * 3600
         for: 5m
