@@ -5,6 +5,7 @@ mod join;
 mod output;
 mod remove_finalizers;
 mod serve;
+pub mod target;
 
 use std::{
     path::{Path, PathBuf},
