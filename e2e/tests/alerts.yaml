@@ -62,10 +62,13 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: No worker is Ready.}
 
-  - name: a credential is reported once it has under a week left
+  - name: a credential is reported once it has under a week left, unless it is short-lived and still fresh
     interval: 1m
     input_series:
       - {series: 'jobferry_worker_credential_expiry_timestamp_seconds{instance="a",worker="east"}', values: 605400x30}
+      - {series: 'jobferry_worker_state{instance="a",worker="east",reason="CredentialExpiring"}', values: 1x30}
+      - {series: 'jobferry_worker_credential_expiry_timestamp_seconds{instance="a",worker="west"}', values: 86400x30}
+      - {series: 'jobferry_worker_state{instance="a",worker="west",reason="Connected"}', values: 1x30}
     alert_rule_test:
       - {eval_time: 10m, alertname: JobferryCredentialExpiresSoon, exp_alerts: []}
       - eval_time: 20m

@@ -26,7 +26,10 @@ groups:
         annotations:
           summary: Worker {{ $labels.worker }} is not Ready.
       - alert: JobferryCredentialExpiresSoon
-        expr: max by (cluster, worker) (jobferry_worker_credential_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+        # A short-lived credential always has under a week. Its worker stays Connected until the last fifth.
+        expr: |
+          max by (cluster, worker) (jobferry_worker_credential_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+            unless on (cluster, worker) jobferry_worker_state{reason="Connected"}
         for: 5m
         labels: {severity: warning}
         annotations:
