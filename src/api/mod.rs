@@ -10,6 +10,7 @@ pub mod readiness_rule;
 pub mod readiness_status;
 mod selector;
 mod span;
+pub mod views;
 mod worker_cluster;
 
 use kube::CustomResourceExt;
