@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use sandbox::{
-    Image, Lab, Ledger,
+    Image, Lab, Ledger, Terminal,
     containers::{API_SERVER_FLAGS, Machine, isolated},
     helm,
 };
@@ -11,6 +11,8 @@ use sandbox::{
 use crate::{prelude::*, rules::*};
 
 const OURS: &str = "--namespace=jobferry-system";
+/// Like a real one, it fails unless it can write its cache.
+const PLUGIN: &str = r#"set -e; true > /tmp/lock; true > "$HOME/cache"; printf %s "$CREDENTIAL""#;
 
 #[test]
 #[ignore = "run by make test-containers"]
@@ -25,11 +27,18 @@ fn the_installed_pods_run_a_real_job_and_leave_nothing_stuck() {
         [&hub_machine, &east_machine].iter().for_each(|machine| machine.load(&image).unwrap());
         hub_machine.add_network_plugin().unwrap();
 
-        install(&hub, "hub.hostNetwork=true,hub.replicas=1");
-        install(&east, "hub.enabled=false,agent.enabled=true");
+        install_hub(&hub, json!({}));
+        install(&east, json!({"hub": {"enabled": false}, "agent": {"enabled": true}}));
         hold_node_until_its_network_works(&east, &east_machine);
-        join(&hub, &east);
+        let terminal = Terminal::admin(Path::new(JOBFERRY), &[&hub, &east]).unwrap();
+        terminal.run("join east --context east").unwrap();
         run_job(&hub, &east, &east_machine);
+        terminal.run("leave east --context east --timeout 1m").unwrap();
+        east.await_gone(&JOBS.at(&Key::new("default", "real")));
+
+        add_plugin(&hub, &east);
+        terminal.run("join east --context east --user robot").unwrap();
+        terminal.run("leave east --context east --timeout 1m").unwrap();
         check_resolver_and_roots(&hub, &east);
         roll_agent(&east);
         uninstall(&hub, &east);
@@ -37,9 +46,31 @@ fn the_installed_pods_run_a_real_job_and_leave_nothing_stuck() {
 }
 
 /// No kube-proxy runs, so the pods need the API server's own address.
-fn install(cluster: &Cluster, values: &str) {
-    let server = format!("apiServer.host=127.0.0.1,apiServer.port={}", cluster.relay.port);
-    helm::install(cluster, &["--set", values, "--set", &server]).unwrap();
+fn install(cluster: &Cluster, mut values: Value) {
+    values["apiServer"] = json!({"host": "127.0.0.1", "port": cluster.relay.port});
+    helm::install(cluster, &["--set-json", &values.to_string()]).unwrap();
+}
+
+fn install_hub(hub: &Cluster, values: Value) {
+    install(hub, json!({"hub": merged(json!({"hostNetwork": true, "replicas": 1}), values)}));
+}
+
+/// An upgrade, whose init container brings a shell to run [`PLUGIN`].
+fn add_plugin(hub: &Cluster, east: &Cluster) {
+    let (certificate, key) = east.lab.certify("robot", "none").unwrap();
+    let credential = json!({"status": {"clientCertificateData": certificate, "clientKeyData": key}});
+    let exec =
+        json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "/plugins/sh", "args": ["-c", PLUGIN]});
+    let mounts = json!([{"name": "plugins", "mountPath": "/plugins"}]);
+    let copy = ["sh", "-c", "cp /bin/sh /plugins"];
+    let values = json!({
+        "credentialPlugins": east.kubeconfig(json!({"exec": exec})),
+        "env": [{"name": "CREDENTIAL", "value": credential.to_string()}],
+        "initContainers": [{"name": "plugin", "image": "busybox:sandbox", "command": copy, "volumeMounts": mounts}],
+        "extraVolumes": [{"name": "plugins", "emptyDir": {}}],
+        "extraVolumeMounts": mounts,
+    });
+    install_hub(hub, values);
 }
 
 fn hold_node_until_its_network_works(east: &Cluster, machine: &Machine) {
@@ -52,19 +83,6 @@ fn hold_node_until_its_network_works(east: &Cluster, machine: &Machine) {
     east.await_object(&rule_path("network"), "holds the node", |rule| rule["status"]["heldNodes"] == 1);
     let node = east.get(&node_path(&machine.name));
     assert_contains(text(&condition(&node, "Ready")["message"]), "NetworkPluginNotReady");
-}
-
-fn join(hub: &Cluster, east: &Cluster) {
-    east.install("worker").unwrap();
-    east.kubectl(&["label", "namespace", "default", "jobferry.io/accept-jobs=true"]).unwrap();
-    register(hub, "east", east.kubeconfig(json!({"token": east.token("jobferry-worker")})));
-    hub.await_object(&worker_cluster("east"), "is Ready", |worker| holds(worker, "Ready"));
-}
-
-fn register(hub: &Cluster, name: &str, kubeconfig: Value) {
-    let secret = json!({"metadata": {"name": name}, "stringData": {"kubeconfig": kubeconfig.to_string()}});
-    hub.create(&SECRETS.within(names::NAMESPACE), secret);
-    hub.add_worker_cluster(name, json!({}));
 }
 
 fn run_job(hub: &Cluster, east: &Cluster, machine: &Machine) {
@@ -82,9 +100,11 @@ fn run_job(hub: &Cluster, east: &Cluster, machine: &Machine) {
 fn check_resolver_and_roots(hub: &Cluster, east: &Cluster) {
     let mut kubeconfig = east.kubeconfig(json!({"token": "none"}));
     kubeconfig["clusters"][0]["cluster"] = json!({"server": format!("https://localhost:{}", east.relay.port)});
-    register(hub, "public", kubeconfig);
-    let public = hub.await_object(&worker_cluster("public"), "is judged", |worker| worker["status"].is_object());
-    assert_contains(text(&condition(&public, "Ready")["message"]), "UnknownIssuer");
+    let secret = json!({"metadata": {"name": "public"}, "stringData": {"kubeconfig": kubeconfig.to_string()}});
+    hub.create(&SECRETS.within(names::NAMESPACE), secret);
+    hub.add_worker_cluster("public", json!({}));
+    let is_distrusted = |worker: &Value| text(&condition(worker, "Ready")["message"]).contains("UnknownIssuer");
+    hub.await_object(&worker_cluster("public"), "has an unknown issuer", is_distrusted);
 }
 
 /// The new pod needs the port of the old one, on the only node.
