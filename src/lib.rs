@@ -14,5 +14,6 @@ pub mod placement;
 pub mod readiness;
 pub mod reporter;
 pub mod server;
+pub mod summary;
 pub mod text;
 pub mod time;

@@ -36,7 +36,7 @@ pub use self::{
     prometheus::Prometheus,
     relay::{Relay, Traffic},
     replica::Replica,
-    terminal::Terminal,
+    terminal::{Running, Terminal},
     wait::{until, within},
 };
 

@@ -2,14 +2,14 @@
 
 use std::{
     path::{Path, PathBuf},
-    process::Command,
+    process::{Child, Command, ExitStatus},
     sync::Arc,
 };
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use crate::{Cluster, Lab, objects::items};
+use crate::{Cluster, Lab, objects::items, until};
 
 pub struct Terminal {
     lab: Arc<Lab>,
@@ -51,8 +51,46 @@ impl Terminal {
         Ok(printed)
     }
 
+    /// Leaves it running.
+    pub fn start(&self, line: &str) -> Result<Running> {
+        let name = format!("terminal-{}", fastrand::u32(..));
+        Ok(Running { process: self.lab.spawn(&name, &mut self.command(line))?, lab: self.lab.clone(), name })
+    }
+
     #[track_caller]
     pub fn complaint(&self, line: &str) -> String {
         self.run(line).expect_err(line).to_string()
+    }
+}
+
+/// A command that ends when this is dropped.
+pub struct Running {
+    lab: Arc<Lab>,
+    name: String,
+    process: Child,
+}
+
+impl Running {
+    pub fn printed(&self) -> String {
+        self.lab.log(&self.name)
+    }
+
+    /// Waits for a whole line that has all these parts.
+    #[track_caller]
+    pub fn await_line(&self, parts: &[&str]) -> String {
+        let has_parts = |line: &&str| line.ends_with('\n') && parts.iter().all(|part| line.contains(part));
+        until(&format!("it prints {parts:?}"), || self.printed().split_inclusive('\n').find(has_parts).map(Into::into))
+    }
+
+    #[track_caller]
+    pub fn await_exit(&mut self) -> ExitStatus {
+        until("the command ends", || self.process.try_wait().expect("its status"))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
     }
 }

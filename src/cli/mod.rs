@@ -1,11 +1,16 @@
 //! The command line.
 
 mod cluster;
+mod clusters;
+mod cordon;
+mod jobs;
 mod join;
+mod listing;
 mod output;
 mod remove_finalizers;
 mod serve;
-pub mod target;
+mod table;
+mod target;
 
 use std::{
     path::{Path, PathBuf},
@@ -21,7 +26,6 @@ use crate::{
     api::{self, ManagedBy, names},
     client::plugin::Plugins,
     hub, reporter,
-    text::clean,
 };
 
 #[derive(Parser)]
@@ -55,6 +59,18 @@ enum Command {
         #[command(flatten)]
         settings: reporter::Settings,
     },
+    /// List the Jobs that jobferry manages, with their state, worker and reason
+    #[command(alias = "job")]
+    Jobs(jobs::Args),
+    /// List the workers
+    #[command(alias = "workers")]
+    Clusters(clusters::Args),
+    /// Send no new Jobs to a worker
+    Cordon(cordon::Args),
+    /// Let a worker take Jobs again, after cordon or drain
+    Uncordon(cordon::Args),
+    /// Cordon a worker, move its Jobs to others, and wait until none is left
+    Drain(cordon::DrainArgs),
     /// Make a cluster a worker of this hub, or bring one up to date
     Join(join::JoinArgs),
     /// Wait for a worker's Jobs, and then remove what join made
@@ -67,13 +83,11 @@ enum Command {
     RemoveFinalizers(remove_finalizers::Args),
 }
 
-const MAX_ERROR_BYTES: usize = 4096;
-
 pub fn main() -> ExitCode {
     let matches = Cli::command().bin_name(invoked_as()).get_matches();
     match run(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command) {
         Err(error) if !output::is_closed_pipe(&error) => {
-            eprintln!("error: {}", clean(&format!("{error:#}"), MAX_ERROR_BYTES));
+            output::warn(format!("error: {error:#}"));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
@@ -96,6 +110,11 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Report { server, settings } => {
             server.run(settings.user(), |api, telemetry, stop| reporter::run(api, settings, telemetry, stop))
         }
+        Command::Jobs(args) => jobs::run(args),
+        Command::Clusters(args) => clusters::run(args),
+        Command::Cordon(args) => cordon::cordon(args),
+        Command::Uncordon(args) => cordon::uncordon(args),
+        Command::Drain(args) => cordon::drain(args),
         Command::Join(args) => join::join(args),
         Command::Leave(args) => join::leave(args),
         Command::Completions { shell } => {

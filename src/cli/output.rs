@@ -16,6 +16,11 @@ pub fn say(line: impl AsRef<str>) {
     _ = print(&(clean(line.as_ref(), MAX_LINE_BYTES) + "\n"));
 }
 
+/// The same on standard error, for what a script must not take for the result.
+pub fn warn(line: impl AsRef<str>) {
+    _ = writeln!(io::stderr(), "{}", clean(line.as_ref(), MAX_LINE_BYTES));
+}
+
 /// As with `jobferry crds | head`.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)

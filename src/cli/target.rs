@@ -20,6 +20,11 @@ pub fn job_name(text: &str) -> Result<String, String> {
     name_of(&["job", "jobs"], &["batch", "v1.batch"], text)
 }
 
+/// Takes `east`, or `workercluster.jobferry.io/east` as `-o name` prints it.
+pub fn worker_name(text: &str) -> Result<String, String> {
+    name_of(&["workercluster", "workerclusters"], &["jobferry.io"], text)
+}
+
 fn name_of(kinds: &[&str], groups: &[&str], text: &str) -> Result<String, String> {
     let Some((prefix, rest)) = text.split_once('/') else { return name(text) };
     let prefix = prefix.to_ascii_lowercase();

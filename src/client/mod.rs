@@ -14,4 +14,4 @@ pub use api::{Api, root_cause};
 pub use error::Error;
 pub use identity::cluster_uid;
 pub use meter::{LOCAL, Meter};
-pub use watch::{Watch, list};
+pub use watch::{Watch, list, list_in_bulk};

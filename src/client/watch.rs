@@ -18,6 +18,8 @@ use crate::observe::{Change, Decoded, Key, Meta, Version};
 
 /// A page of real nodes or pods is a few MiB.
 const PAGE_SIZE: usize = 200;
+/// For a person who waits. Each further page makes the API server read from etcd, instead of its cache.
+const BULK_PAGE_SIZE: usize = 20_000;
 /// Far more than a cluster holds of one kind, so that a server cannot fill our memory without end.
 const MAX_OBJECTS: usize = 500_000;
 const PAGE_DEADLINE: Duration = Duration::from_mins(1);
@@ -40,6 +42,7 @@ pub struct Watch<T> {
     next_connect: Instant,
     /// Objects added since the last list, less those deleted.
     growth: usize,
+    page_size: usize,
 }
 
 #[derive(Deserialize)]
@@ -66,7 +69,13 @@ struct Event<'a> {
 impl<T: Send + 'static> Watch<T> {
     pub fn new(api: &Api, path: String, decode: impl Fn(&str) -> Decoded<Option<T>> + Send + Sync + 'static) -> Self {
         let (api, lines) = (api.clone(), stream::empty().boxed());
-        Self { api, path, decode: Box::new(decode), version: None, lines, next_connect: Instant::now(), growth: 0 }
+        let (decode, next_connect) = (Box::new(decode), Instant::now());
+        Self { api, path, decode, version: None, lines, next_connect, growth: 0, page_size: PAGE_SIZE }
+    }
+
+    /// Lists sooner, and with more memory.
+    pub fn in_bulk(self) -> Self {
+        Self { page_size: BULK_PAGE_SIZE, ..self }
     }
 
     /// The next change. The first is a list, and so is the first after an error.
@@ -83,7 +92,7 @@ impl<T: Send + 'static> Watch<T> {
             let Some(version) = self.version else {
                 sleep_until(self.next_connect).await;
                 self.next_connect = Instant::now() + SHORTEST_WATCH;
-                let (objects, version) = list(&self.api, &self.path, &self.decode).await?;
+                let (objects, version) = list_pages(&self.api, &self.path, &self.decode, self.page_size).await?;
                 self.connect(version).await?;
                 self.growth = 0;
                 return Ok(Change::Listed(objects, version));
@@ -140,7 +149,25 @@ pub async fn list<T>(
     path: &str,
     decode: &(impl Fn(&str) -> Decoded<Option<T>> + Sync),
 ) -> Result<(Vec<T>, Version), Error> {
-    let (mut objects, mut next, mut size, mut asked) = (Vec::new(), String::new(), PAGE_SIZE, 0);
+    list_pages(api, path, decode, PAGE_SIZE).await
+}
+
+/// The same, sooner and with more memory.
+pub async fn list_in_bulk<T>(
+    api: &Api,
+    path: &str,
+    decode: &(impl Fn(&str) -> Decoded<Option<T>> + Sync),
+) -> Result<(Vec<T>, Version), Error> {
+    list_pages(api, path, decode, BULK_PAGE_SIZE).await
+}
+
+async fn list_pages<T>(
+    api: &Api,
+    path: &str,
+    decode: &(impl Fn(&str) -> Decoded<Option<T>> + Sync),
+    mut size: usize,
+) -> Result<(Vec<T>, Version), Error> {
+    let (mut objects, mut next, mut asked) = (Vec::new(), String::new(), 0);
     while asked.max(objects.len()) < MAX_OBJECTS {
         asked += size;
         let text = match api.within(PAGE_DEADLINE).get(&with(&with(path, "limit", size), "continue", &next)).await {

@@ -3,6 +3,7 @@
 mod admission;
 mod agent;
 mod chart;
+mod commands;
 mod containers;
 mod credentials;
 mod edits;
