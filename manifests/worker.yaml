@@ -40,8 +40,12 @@ spec:
         operations: [CREATE, UPDATE]
       - apiGroups: [""]
         apiVersions: ["*"]
-        resources: [pods]
-        operations: [DELETE]
+        resources: [pods, configmaps, secrets, services, serviceaccounts]
+        operations: [CREATE, UPDATE, DELETE]
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: ["*"]
+        resources: [rolebindings]
+        operations: [CREATE, UPDATE]
   matchConditions:
     - name: the-hub
       expression: request.userInfo.username == 'system:serviceaccount:jobferry-system:jobferry-worker'
@@ -83,6 +87,17 @@ spec:
         !variables.isNamespace ||
         object.metadata.labels[?'pod-security.kubernetes.io/enforce'].orValue('') in ['baseline', 'restricted'] ||
         oldObject != null && oldObject.metadata.labels[?'pod-security.kubernetes.io/enforce'].orValue('') == 'privileged'
+    - message: the hub may make only headless Services
+      reason: Forbidden
+      expression: >-
+        request.resource.resource != 'services' || object == null ||
+        object.spec.?clusterIP.orValue('') == 'None' && !has(object.spec.externalIPs)
+    - message: the hub may bind only its own role, and only to itself
+      reason: Forbidden
+      expression: >-
+        request.resource.resource != 'rolebindings' ||
+        object.roleRef.kind == 'ClusterRole' && object.roleRef.name == 'jobferry-worker-namespaces' &&
+        object.subjects.all(subject, subject.kind == 'User' && subject.name == request.userInfo.username)
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -124,6 +139,37 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  # For what Jobs refer to.
+  - apiGroups: [""]
+    resources: [configmaps, services]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch]
+  # To take the role below in an open namespace.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [jobferry-worker-namespaces]
+    verbs: [bind]
+---
+# In a namespace where it can run pods, these give the hub nothing new. It asks only for the Secrets' metadata.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobferry-worker-namespaces
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

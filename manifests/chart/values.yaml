@@ -28,6 +28,8 @@ hub:
   managedBy: [jobferry.io/dispatcher]
   # A kubeconfig with `exec` users. It is stored in a ConfigMap, so it must hold no secret.
   credentialPlugins: {}
+  # Lets the hub read the Secrets of all namespaces, for workers with copySecrets.
+  copySecrets: false
   replicas: 2
   hostNetwork: false
   port: 8080

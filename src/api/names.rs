@@ -31,7 +31,7 @@ pub const OWNER: &str = "jobferry.io/owner";
 pub const JOB_UID: &str = "jobferry.io/job-uid";
 /// Label on a mirror and its pods.
 pub const ATTEMPT: &str = "jobferry.io/attempt";
-/// Annotation on a mirror: `namespace/name`. Someone's copy under another name is not ours.
+/// Annotation on a mirror or a copy: `namespace/name`. Someone's copy under another name is not ours.
 pub const MIRROR_OF: &str = "jobferry.io/mirror-of";
 /// Annotation on a mirror: the generation of the hub Job whose mutable fields it has.
 pub const GENERATION: &str = "jobferry.io/generation";
@@ -42,6 +42,13 @@ pub const SECONDS_SPENT: &str = "jobferry.io/seconds-spent";
 /// Annotation on a mirror: its `parallelism`, while we keep that below the hub Job's.
 pub const NARROWED_TO: &str = "jobferry.io/narrowed-to";
 
+/// Annotation on a copy: the stamp that its source had.
+pub const COPY_OF: &str = "jobferry.io/copy-of";
+/// The type of a Secret that holds a service account's token.
+pub const ACCOUNT_TOKEN: &str = "kubernetes.io/service-account-token";
+
+/// The hub's account on a worker in `manifests/worker.yaml`. The names of all objects there start so.
+pub const WORKER_ACCOUNT: &str = "jobferry-worker";
 /// Label on the objects that `join` made, and `leave` deletes.
 pub const MADE_BY: &str = "jobferry.io/made-by";
 /// Annotation on a WorkerCluster: the kubeconfig context that it was joined with.
@@ -68,4 +75,14 @@ pub fn is_readiness_taint(key: &str) -> bool {
 pub fn is_dns_label(name: &str) -> bool {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
     is_plain && (1..=63).contains(&name.len()) && name.trim_matches('-') == name
+}
+
+/// The account that `join` makes. Each hub has its own, so that one can leave a worker that another still uses.
+pub fn joined_account(hub: &str) -> String {
+    format!("{WORKER_ACCOUNT}-{}", &hub[..hub.len().min(8)])
+}
+
+/// The ClusterRole that an account binds in open namespaces, and those bindings.
+pub fn namespace_role(account: &str) -> String {
+    format!("{account}-namespaces")
 }

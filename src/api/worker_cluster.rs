@@ -51,6 +51,9 @@ pub struct WorkerSpec {
     /// Declare that nothing runs on the worker any more. All its Jobs restart elsewhere at once.
     #[serde(default)]
     pub out_of_service: bool,
+    /// Copy the Secrets that a Job refers to from the hub, unless the worker has its own.
+    #[serde(default)]
+    pub copy_secrets: bool,
     /// Of the workers on which a Job fits, the one with the highest number gets it.
     #[serde(default)]
     pub preference: i32,

@@ -45,6 +45,19 @@ impl Error {
         matches!(self, Self::Status { code: 404, reason, .. } if reason == "NotFound")
     }
 
+    /// For a request that held a Secret, which a webhook's message may quote. Quotas and the authorizer do not.
+    pub fn without_quotes(mut self) -> Self {
+        let is_plain = self.is_lack_of_permission();
+        if let Self::Status { message, .. } = &mut self
+            && !is_plain
+            && !message.contains("exceeded quota")
+        {
+            let mark = ADMISSION_MARKS.iter().find(|mark| message.contains(*mark));
+            *message = mark.map_or("the worker did not take it".into(), |mark| format!("admission {mark}"));
+        }
+        self
+    }
+
     /// The authorizer refused, not admission or a quota, which share its code.
     pub fn is_lack_of_permission(&self) -> bool {
         matches!(self, Self::Status { code: 403, message, .. } if message.contains("\" cannot "))

@@ -15,6 +15,7 @@ pub struct Resource {
 }
 
 pub const ACCESS_REVIEWS: Resource = Resource::v1("authorization.k8s.io", "selfsubjectaccessreviews");
+pub const CLAIMS: Resource = Resource::v1("", "persistentvolumeclaims");
 pub const CLUSTER_ROLE_BINDINGS: Resource = Resource::v1("rbac.authorization.k8s.io", "clusterrolebindings");
 pub const CONFIG_MAPS: Resource = Resource::v1("", "configmaps");
 pub const DEPLOYMENTS: Resource = Resource::v1("apps", "deployments");
@@ -30,8 +31,11 @@ pub const QUEUES: Resource = Resource { plural: "queues", ..WORKER_CLUSTERS };
 pub const READINESS_RULES: Resource =
     Resource { group: "readiness.node.x-k8s.io", version: "v1alpha1", plural: "nodereadinessrules" };
 pub const RESOURCE_QUOTAS: Resource = Resource::v1("", "resourcequotas");
+pub const ROLE_BINDINGS: Resource = Resource::v1("rbac.authorization.k8s.io", "rolebindings");
 pub const RUNTIME_CLASSES: Resource = Resource::v1("node.k8s.io", "runtimeclasses");
 pub const SECRETS: Resource = Resource::v1("", "secrets");
+pub const SELF_REVIEWS: Resource = Resource::v1("authentication.k8s.io", "selfsubjectreviews");
+pub const SERVICES: Resource = Resource::v1("", "services");
 pub const SERVICE_ACCOUNTS: Resource = Resource::v1("", "serviceaccounts");
 pub const WORKER_CLUSTERS: Resource = Resource { group: "jobferry.io", version: "v1alpha1", plural: "workerclusters" };
 

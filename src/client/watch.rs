@@ -6,8 +6,7 @@
 use std::time::Duration;
 
 use futures::{
-    StreamExt,
-    stream::{self, BoxStream},
+    StreamExt, future::BoxFuture, stream::{self, BoxStream},
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -85,6 +84,21 @@ impl<T: Send + 'static> Watch<T> {
             self.version = None;
         }
         change
+    }
+
+    /// Like [`Watch::next`] after an error whose cause is gone, so without its pause.
+    pub async fn restart(&mut self) -> Result<Change<T>, Error> {
+        self.next_connect = Instant::now();
+        self.next().await
+    }
+
+    /// A small request that needs the same right as its list.
+    pub fn probe(&self) -> impl Fn() -> BoxFuture<'static, Result<(), Error>> + use<T> {
+        let (api, path) = (self.api.clone(), with(&self.path, "limit", 1));
+        move || {
+            let (api, path) = (api.clone(), path.clone());
+            Box::pin(async move { api.get(&path).await.map(drop) })
+        }
     }
 
     async fn advance(&mut self) -> Result<Change<T>, Error> {

@@ -10,15 +10,15 @@ mod state;
 
 pub use model::{
     indexes::Indexes,
-    input::{Credential, Identity, Input, Outage, Silence, WorkerInput},
+    input::{Credential, Identity, Input, Outage, Shelf, Silence, StockNews, WorkerInput},
     job::HubJob,
     manifest,
     mirror::{Mirror, WorkerJob},
     pod::Pod,
     queue::Queue,
     record::{Cause, Record},
-    registration::Registration,
+    reference::{Address, Kind}, registration::Registration, supply::{self, Supply},
     status::{Condition, Outcome, Progress, Status},
     step::{Notice, Order, Purpose, Reply, Step, Task, WorkerStep},
 };
-pub use state::{Census, Dispatcher, QueueCensus, Timing, WorkerCensus};
+pub use state::{Census, Dispatcher, QueueCensus, SecretWatch, Timing, WorkerCensus};

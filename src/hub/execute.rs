@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Shared, handshake::Connection};
+use super::{Shared, handshake::Connection, supplies::{delete_copy, write_copy}};
 use crate::{
     agenda::Failure,
     api::names,
@@ -34,11 +34,11 @@ pub async fn execute(shared: Arc<Shared>, worker: Option<Arc<Connection>>, order
 }
 
 async fn request(
-    Shared { context, claimed, owner, .. }: &Shared,
+    shared: &Shared,
     worker: Option<&Connection>,
     step: &Step,
 ) -> Result<Reply, Error> {
-    let api = &context.api;
+    let (api, claimed) = (&shared.context.api, &shared.claimed);
     let registration = |json: String| Ok(Reply::Registration(Registration::decode(&json)?.into()));
     match step {
         Step::WriteStatus { job, status, worker, .. } => {
@@ -63,12 +63,13 @@ async fn request(
         Step::On(_, step) => {
             let closed = || Error::NoAnswer("the connection to the worker was closed".into());
             let worker = worker.ok_or_else(closed)?;
-            worker.closed.run_until_cancelled(on_worker(&worker.api, owner, step)).await.ok_or_else(closed)?
+            worker.closed.run_until_cancelled(on_worker(shared, &worker.api, step)).await.ok_or_else(closed)?
         }
     }
 }
 
-async fn on_worker(api: &Api, owner: &str, step: &WorkerStep) -> Result<Reply, Error> {
+async fn on_worker(shared: &Shared, api: &Api, step: &WorkerStep) -> Result<Reply, Error> {
+let owner = &*shared.owner;
     let mirror = |json: String| Ok(Reply::Mirror(WorkerJob::decode(&json, owner)?));
     let namespace = |json: String| Ok(Reply::Namespace(Namespace::decode(&json, owner)?));
     match step {
@@ -95,7 +96,9 @@ async fn on_worker(api: &Api, owner: &str, step: &WorkerStep) -> Result<Reply, E
         WorkerStep::DeletePod(id) => {
             api.delete(&PODS.at(&id.key), &json!({"preconditions": {"uid": id.uid}})).await.map(|_| Reply::Done)
         }
-        WorkerStep::Inspect { job, .. } => inspect(api, owner, job).await,
+        WorkerStep::WriteCopy { address, old, .. } => write_copy(shared, api, address, old.as_ref()).await,
+WorkerStep::DeleteCopy(kind, id) => delete_copy(api, *kind, id).await,
+WorkerStep::Inspect { job, .. } => inspect(api, owner, job).await,
         WorkerStep::CreateNamespace(name, labels) => {
             let mut metadata = Namespace::metadata(labels, owner, None);
             metadata["name"] = json!(name);

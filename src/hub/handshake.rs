@@ -15,22 +15,26 @@ use crate::{
     client::{
         Api, Error, cluster_uid,
         paths::{
-            ACCESS_REVIEWS, JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES, RESOURCE_QUOTAS,
+            ACCESS_REVIEWS, CLAIMS, CONFIG_MAPS, SERVICES, SERVICE_ACCOUNTS, JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES, RESOURCE_QUOTAS,
             RUNTIME_CLASSES, Resource,
         },
     },
     dispatch::{Identity, Outage, Silence},
-    text::clean,
+    observe::Uid, text::clean,
 };
 
 /// A worker that takes longer for a trivial request counts as not answering.
 pub const PROBE_DEADLINE: Duration = Duration::from_secs(4);
 
-/// All that the hub does on a worker. `manifests/worker.yaml` grants it.
-const RIGHTS: [(Resource, &str, &[&str]); 9] = [
+/// All that the hub must be able to do on any worker. `manifests/worker.yaml` grants it.
+const RIGHTS: [(Resource, &str, &[&str]); 13] = [
     (JOBS, "", &["get", "list", "watch", "create", "patch", "delete"]),
     (JOBS, "status", &["patch"]),
     (NAMESPACES, "", &["get", "list", "watch", "create", "patch"]),
+    (CONFIG_MAPS, "", &["list", "watch", "create", "update", "delete"]),
+    (SERVICES, "", &["list", "watch", "create", "update", "delete"]),
+    (SERVICE_ACCOUNTS, "", &["list", "watch", "create", "delete"]),
+    (CLAIMS, "", &["list", "watch"]),
     (NODES, "", &["list", "watch"]),
     (PODS, "", &["list", "watch", "delete"]),
     (LIMIT_RANGES, "", &["list", "watch"]),
@@ -42,6 +46,8 @@ const RIGHTS: [(Resource, &str, &[&str]); 9] = [
 pub struct Connection {
     pub api: Api,
     pub identity: Identity,
+/// The UID of the hub.
+pub owner: Uid,
     /// Its link has given it up. Requests that hang on it must not hold up those on the next.
     pub closed: CancellationToken,
     /// A request was refused for lack of a permission since the last check.
@@ -49,13 +55,13 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(Access { api, server, credential }: Access) -> Result<Self, Error> {
+    pub async fn open(Access { api, server, credential }: Access, owner: Uid) -> Result<Self, Error> {
         let quick = api.within(PROBE_DEADLINE);
         let cluster = cluster_uid(&quick).await?;
         let about: Value = serde_json::from_str(&quick.get("/version").await?)?;
         let version = clean(&api.scrub(about["gitVersion"].as_str().unwrap_or_default()), 64);
         let identity = Identity { cluster, version, server, credential };
-        Ok(Self { api, identity, closed: CancellationToken::new(), are_rights_in_doubt: true.into() })
+        Ok(Self { api, identity, owner, closed: CancellationToken::new(), are_rights_in_doubt: true.into() })
     }
 
     pub fn doubt_rights(&self) {

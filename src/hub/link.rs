@@ -15,7 +15,7 @@ use super::{
     Message, Shared,
     handshake::{Connection, PROBE_DEADLINE, outage},
     links::Source,
-    login::{Access, Login},
+    login::{Access, Login}, supplies,
 };
 use crate::{
     client::{
@@ -24,7 +24,7 @@ use crate::{
             JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES, RESOURCE_QUOTAS, RUNTIME_CLASSES, with,
         },
     },
-    dispatch::{Outage, Pod, WorkerInput, WorkerJob},
+    dispatch::{Kind, Shelf, Outage, Pod, WorkerInput, WorkerJob},
     observe::{Change, Decoded, Name},
     placement::{Namespace, Node, Policy, PolicyKind},
     server::RETRIES,
@@ -115,7 +115,7 @@ impl Link {
 
     async fn serve(&mut self, access: Access) -> Result<Infallible, End> {
         let (server, asked) = (access.server.clone(), Timestamp::now());
-        let connection = Arc::new(Connection::open(access).await.map_err(|error| outage(error, &server, asked))?);
+        let connection = Arc::new(Connection::open(access, self.shared.owner.clone()).await.map_err(|error| outage(error, &server, asked))?);
         let _closer = connection.closed.drop_guard_ref();
         connection.check_rights().await?;
         self.present(&connection, asked).await?;
@@ -164,7 +164,11 @@ impl Link {
             self.feed(connection, JOBS.all(), WorkerJob::decode, WorkerInput::Jobs),
             self.feed(connection, with(&PODS.all(), "fieldSelector", Pod::UNFINISHED), Pod::decode, WorkerInput::Pods),
         ];
-        objects.into_iter().chain(policies).collect()
+        let stock = [Kind::ConfigMap, Kind::Service, Kind::ServiceAccount, Kind::PersistentVolumeClaim].map(|kind| {
+            let watch = supplies::watch(&connection.api, &Shelf::all(kind), &self.shared.owner, "");
+            feed_of(watch, move |change| WorkerInput::Stock(Shelf::all(kind), Ok(change)))
+        });
+        objects.into_iter().chain(policies).chain(stock).collect()
     }
 
     fn feed<T: Send + 'static>(
@@ -175,9 +179,7 @@ impl Link {
         wrap: impl Fn(Change<T>) -> WorkerInput + Send + 'static,
     ) -> Feed {
         let owner = self.shared.owner.clone();
-        let watch = Watch::new(&connection.api, path, move |json| decode(json, &owner).map(Some));
-        let changes = stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) });
-        changes.map(move |change| change.map(&wrap)).boxed()
+        feed_of(Watch::new(&connection.api, path, move |json| decode(json, &owner).map(Some)), wrap)
     }
 
     async fn pass(&self, feed: &mut Feed) -> Result<(), Error> {
@@ -227,6 +229,11 @@ impl Link {
     async fn report(&self, report: Report) {
         self.shared.context.tell(Message::Link(self.session.clone(), report)).await;
     }
+}
+
+fn feed_of<T: Send + 'static>(watch: Watch<T>, wrap: impl Fn(Change<T>) -> WorkerInput + Send + 'static) -> Feed {
+    let changes = stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) });
+    changes.map(move |change| change.map(&wrap)).boxed()
 }
 
 /// The worker has just answered, so this is no silence, whatever the error.

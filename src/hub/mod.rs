@@ -1,5 +1,6 @@
 //! The dispatcher's I/O: it feeds the dispatcher from watches and links, and carries out its orders.
 
+mod access;
 mod execute;
 mod gauges;
 mod handshake;
@@ -10,6 +11,7 @@ mod metrics;
 mod notices;
 mod preflight;
 mod scrape;
+mod supplies;
 
 use std::sync::Arc;
 
@@ -22,7 +24,7 @@ use self::{
     execute::execute,
     link::{Report, Session},
     links::{Links, Secret},
-    metrics::Metrics,
+    metrics::Metrics, supplies::SecretWatches,
 };
 use crate::{
     agenda::Failure,
@@ -32,7 +34,7 @@ use crate::{
         paths::{JOBS, NAMESPACES, PRIORITY_CLASSES, QUEUES, SECRETS, WORKER_CLUSTERS, with},
         plugin::Plugins,
     },
-    dispatch::{Census, Dispatcher, HubJob, Input, Order, Queue, Registration, Reply, WorkerInput},
+    dispatch::{Census, Dispatcher, HubJob, Input, Kind, Shelf, Order, Queue, Registration, Reply, WorkerInput},
     observe::{Change, Uid},
     placement::{Namespace, Policy, PolicyKind},
     server::{self, Context, Controller, RETRIES, Telemetry},
@@ -59,8 +61,7 @@ struct Shared {
 struct Hub {
     shared: Arc<Shared>,
     dispatcher: Dispatcher,
-    links: Links,
-}
+    links: Links, secret_watches: SecretWatches, }
 
 pub async fn run(
     api: Api,
@@ -78,8 +79,9 @@ pub async fn run(
     server::run(api, telemetry, stop, |context| {
         let shared = Arc::new(Shared { metrics: Metrics::new(&context.telemetry)?, context, owner, claimed, plugins });
         watch(&shared);
+[Kind::ConfigMap, Kind::Service].map(|kind| tokio::spawn(supplies::follow_hub(shared.clone(), Shelf::all(kind))));
         scrape::serve(&shared);
-        Ok(Hub { dispatcher: Dispatcher::new(shared.owner.clone()), links: Links::default(), shared })
+        Ok(Hub { dispatcher: Dispatcher::new(shared.owner.clone()), links: Links::default(), secret_watches: <_>::default(), shared })
     })
     .await
 }
@@ -129,7 +131,8 @@ impl Controller for Hub {
     }
 
     fn decide(&mut self, now: Timestamp) -> Option<Timestamp> {
-        for order in self.dispatcher.orders(now) {
+        self.secret_watches.update(self.dispatcher.take_secret_watches(), &self.links, &self.shared);
+for order in self.dispatcher.orders(now) {
             let worker = order.step.worker().and_then(|worker| self.links.connection(worker));
             let request = execute(self.shared.clone(), worker, order.clone());
             self.shared.context.send(request, |answer| Message::Reply(order.into(), answer));

@@ -54,6 +54,11 @@ impl Namespace {
         })
     }
 
+    /// On a worker: whether its operator lets our Jobs in.
+    pub fn is_open(&self) -> bool {
+        self.accept_jobs.unwrap_or(self.is_ours) && !self.is_deleting
+    }
+
     /// The labels to give this hub namespace's twin, if it is ours and they are new or it has been loosened.
     pub fn relabel(&self, twin: &Self) -> Option<Labels> {
         let is_due = |labels: &Labels| *labels != twin.applied || is_looser(&twin.security, labels);
@@ -115,7 +120,7 @@ pub fn gate(hub: &Namespace, worker: Option<&Namespace>) -> Gate {
     if worker.is_deleting {
         return Gate::Closed(format!("namespace {name} is being deleted"));
     }
-    if !worker.accept_jobs.unwrap_or(worker.is_ours) {
+    if !worker.is_open() {
         let overwrite = if worker.accept_jobs.is_some() { " --overwrite" } else { "" };
         let command = format!("kubectl label namespace {name} {}=true{overwrite}", names::ACCEPT_JOBS);
         return Gate::Closed(format!(

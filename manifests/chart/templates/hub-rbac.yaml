@@ -34,6 +34,10 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  # To copy those that Jobs refer to.
+  - apiGroups: [""]
+    resources: [configmaps, services]
+    verbs: [get, list, watch]
   # They say whether the feature gate JobManagedBy is on. Without this, the hub starts unchecked.
   - nonResourceURLs: [/metrics]
     verbs: [get]
@@ -43,6 +47,35 @@ kind: ClusterRoleBinding
 metadata:
   {{- include "jobferry.clusterMetadata" "hub" | nindent 2 }}
 {{ include "jobferry.binding" (list "ClusterRole" "hub") }}
+---
+# For workers with copySecrets. Bind it in the namespaces whose Secrets may leave the hub, or in all.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobferry-hub-secrets
+  labels:
+    {{- include "jobferry.labels" "hub" | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+{{- if .Values.hub.copySecrets }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: jobferry-hub-secrets
+  labels:
+    {{- include "jobferry.labels" "hub" | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: jobferry-hub-secrets
+subjects:
+  - kind: ServiceAccount
+    name: jobferry-hub
+    namespace: jobferry-system
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

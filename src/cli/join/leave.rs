@@ -12,8 +12,8 @@ use super::{
 use crate::{
     api::{WorkerStatus, names},
     cli::output::say,
-    client::paths::{CLUSTER_ROLE_BINDINGS, CONFIG_MAPS, DEPLOYMENTS, SECRETS, SERVICE_ACCOUNTS, with},
-    observe::Key,
+    client::paths::{CLUSTER_ROLE_BINDINGS, CONFIG_MAPS, DEPLOYMENTS, ROLE_BINDINGS, SECRETS, SERVICE_ACCOUNTS, with},
+    observe::{Key, Meta},
 };
 
 #[derive(clap::Args)]
@@ -84,7 +84,11 @@ fn progress(status: &WorkerStatus) -> Option<String> {
 
 async fn clean(worker: &Side, account: &Account) -> Result<()> {
     credential::revoke_others(worker, account, None).await?;
-    for object in account.objects()?.iter().rev().filter(|object| object["kind"] != "Namespace") {
+    let bound = format!("metadata.name={}", names::namespace_role(&account.name));
+    for binding in worker.list(&with(&ROLE_BINDINGS.all(), "fieldSelector", bound)).await? {
+        worker.delete(&ROLE_BINDINGS.at(&Meta::of(&binding.to_string())?.id().key)).await?;
+    }
+    for object in [account.objects()?, account.secret_rights()?].concat().iter().rev().filter(|object| object["kind"] != "Namespace") {
         worker.withdraw(&objects::path(object)).await?;
     }
     say(format!("Removed the hub's rights from {}. Namespaces that Jobs ran in stay.", worker.context));

@@ -23,7 +23,7 @@ use self::{
 use super::output::{print, say};
 use crate::{
     api::names,
-    client::{kubeconfig, paths::WORKER_CLUSTERS},
+    client::{kubeconfig, paths::{SECRETS, WORKER_CLUSTERS, with}},
     dispatch::Registration,
     observe::Key,
 };
@@ -63,6 +63,9 @@ pub struct JoinArgs {
     /// Make no token, and give the rights to this user, whose credentials come from a plugin on the hub
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     user: Option<String>,
+    /// Copy the Secrets that Jobs refer to from the hub, and give the rights for that [default: as it is]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    copy_secrets: Option<bool>,
     /// Also install the readiness agent on the worker
     #[arg(long)]
     agent: bool,
@@ -99,8 +102,7 @@ struct Plan {
     account: Account,
     stored: Stored,
     address: Address,
-    namespaces: Vec<Value>,
-    agent: Vec<Value>,
+    copies_secrets: bool, namespaces: Vec<Value>, agent: Vec<Value>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -122,7 +124,8 @@ impl Plan {
         let user = args.user.clone().or_else(|| hub.annotation(names::JOINED_USER).filter(|_| !args.rotate));
         Ok(Self {
             account: Account::new(&hub.side.uid, user),
-            address: Address::choose(args, &stored, &worker).await?,
+            copies_secrets: args.copy_secrets.or(hub.own.as_ref().map(|own| own.spec.copy_secrets)).unwrap_or(false),
+address: Address::choose(args, &stored, &worker).await?,
             namespaces: namespaces::plan(&args.namespace, &hub, &worker).await?,
             agent: if args.agent { agent::plan(args.image.as_deref(), &hub, &worker).await? } else { Vec::new() },
             hub,
@@ -133,7 +136,7 @@ impl Plan {
 
     async fn carry_out(&self, args: &JoinArgs) -> Result<()> {
         let Self { hub, worker, account, .. } = self;
-        for object in account.objects()? {
+        for object in self.rights()? {
             worker.provide(&object, &account.name).await?;
         }
         say(format!("Gave the hub its rights on {}, as {}.", worker.context, account.user()));
@@ -148,11 +151,33 @@ impl Plan {
         let outcome = hub.await_ready(&digest, args.timeout.unsigned_abs()).await;
         // Even if the hub is away: the old token may have leaked, and the hub will find the new one.
         credential::revoke_others(worker, account, token.as_ref()).await?;
-        outcome
+ outcome?;
+ self.end_copying(args.timeout.unsigned_abs()).await
+    }
+
+    fn rights(&self) -> Result<Vec<Value>> {
+        let for_secrets = if self.copies_secrets { self.account.secret_rights()? } else { Vec::new() };
+        Ok([self.account.objects()?, for_secrets].concat())
+    }
+
+    /// The hub needs those rights until it has deleted its copies.
+    async fn end_copying(&self, timeout: Duration) -> Result<()> {
+        let (worker, rights) = (&self.worker, self.account.secret_rights()?);
+        if self.copies_secrets || worker.find(&objects::path(&rights[0])).await?.is_none() {
+            return Ok(());
+        }
+        let copies = with(&SECRETS.all(), "labelSelector", format!("{}={}", names::OWNER, self.hub.side.uid));
+        let gone = side::poll(async || Ok(worker.list(&copies).await?.is_empty().then_some(())));
+        tokio::time::timeout(timeout, gone).await.ok().context("the hub has not deleted its copies of Secrets yet")??;
+        for object in &rights {
+            worker.withdraw(&objects::path(object)).await?;
+        }
+        say("Took back the rights to copy Secrets.");
+        Ok(())
     }
 
     fn print(&self, part: Part) -> Result<()> {
-        let mut on_worker = [self.account.objects()?, self.namespaces.clone(), self.agent.clone()].concat();
+        let mut on_worker = [self.rights()?, self.namespaces.clone(), self.agent.clone()].concat();
         let mut on_hub = vec![self.worker_cluster()];
         match self.account.plugin_user {
             Some(_) => on_hub.push(self.stored.object(&self.hub, &self.address.kubeconfig(None))),
@@ -177,7 +202,7 @@ impl Plan {
             "apiVersion": "jobferry.io/v1alpha1",
             "kind": "WorkerCluster",
             "metadata": {"name": self.hub.name, "annotations": annotations},
-            "spec": {"kubeconfigSecretRef": {"name": self.stored.key.name, "key": self.stored.field}},
+            "spec": {"kubeconfigSecretRef": {"name": self.stored.key.name, "key": self.stored.field}, "copySecrets": self.copies_secrets},
         })
     }
 }

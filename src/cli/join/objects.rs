@@ -11,11 +11,10 @@ use crate::{
 
 const MANIFEST: &str = include_str!("../../../manifests/worker.yaml");
 pub const JOIN: &str = "join";
-/// The name of all objects in [`MANIFEST`].
-const PLAIN_NAME: &str = "jobferry-worker";
+const SECRETS_MANIFEST: &str = include_str!("../../../manifests/worker-copy-secrets.yaml");
 
 pub struct Account {
-    /// Each hub has its own, so that one can leave a worker that another still uses.
+    
     pub name: String,
     /// It has the rights, instead of a service account.
     pub plugin_user: Option<String>,
@@ -24,7 +23,7 @@ pub struct Account {
 
 impl Account {
     pub fn new(hub: &str, plugin_user: Option<String>) -> Self {
-        Self { name: format!("{PLAIN_NAME}-{}", &hub[..hub.len().min(8)]), plugin_user, hub: hub.into() }
+        Self { name: names::joined_account(hub), plugin_user, hub: hub.into() }
     }
 
     pub fn user(&self) -> String {
@@ -33,19 +32,25 @@ impl Account {
 
     /// All but the token, in an order in which the rights never lack their bounds.
     pub fn objects(&self) -> Result<Vec<Value>> {
-        let mut objects = self.manifest()?;
+        let mut objects = self.manifest(MANIFEST)?;
         let is_needless = |object: &Value| self.plugin_user.is_some() && object["kind"] == "ServiceAccount";
         objects.retain(|object| object["kind"] != "Secret" && !is_needless(object));
-        objects.iter_mut().for_each(|object| self.personalise(object));
         Ok(objects)
     }
 
-    pub fn token_secret(&self) -> Result<Value> {
-        self.manifest()?.into_iter().find(|object| object["kind"] == "Secret").context("the manifest has no token")
+    /// The further ones for `copySecrets`.
+    pub fn secret_rights(&self) -> Result<Vec<Value>> {
+        self.manifest(SECRETS_MANIFEST)
     }
 
-    fn manifest(&self) -> Result<Vec<Value>> {
-        parse(&MANIFEST.replace(PLAIN_NAME, &self.name))
+    pub fn token_secret(&self) -> Result<Value> {
+        self.manifest(MANIFEST)?.into_iter().find(|object| object["kind"] == "Secret").context("no token is defined")
+    }
+
+    fn manifest(&self, yaml: &str) -> Result<Vec<Value>> {
+        let mut objects = parse(&yaml.replace(names::WORKER_ACCOUNT, &self.name))?;
+        objects.iter_mut().for_each(|object| self.personalise(object));
+        Ok(objects)
     }
 
     fn personalise(&self, object: &mut Value) {
@@ -63,7 +68,7 @@ impl Account {
 }
 
 pub fn is_account(name: &str) -> bool {
-    name.starts_with(PLAIN_NAME)
+    name.starts_with(names::WORKER_ACCOUNT)
 }
 
 /// A manifest's objects, marked as those of a join.

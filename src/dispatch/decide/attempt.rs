@@ -6,8 +6,7 @@
 use super::{
     Decision,
     draft::{Draft, Shown},
-    life::{View, history, mistake},
-    moves,
+    life::{View, history, mistake}, moves, supplies::Readiness,
 };
 use crate::{
     dispatch::{
@@ -138,6 +137,10 @@ impl<'a> Attempt<'a> {
         self.view.namespace.map(|hub| gate(hub, self.worker.namespaces.get(&hub.id.key)))
     }
 
+    pub fn readiness(&self) -> Readiness {
+        Readiness::of(self.view.job, self.worker, self.view.stock, self.view.now)
+    }
+
     /// The number of unfinished pods that a fresh read found, if it agrees with our cache on the occupant.
     pub fn inspected_pods(&self) -> Option<usize> {
         let inspection =
@@ -180,7 +183,7 @@ impl<'a> Attempt<'a> {
         let decision = match (draft.write(), self.mirror) {
             (Some(write), _) => write.into(),
             (None, None) if self.is_mirror_missing() => self.inspect().into(),
-            (None, None) => self.create(draft.narrowed_to()).into(),
+            (None, None) => Decision::from(self.create(draft.narrowed_to())).wake_by(self.readiness().known_by),
             (None, Some(mirror)) if mirror.is_held => self.prepare(mirror, draft.narrowed_to()),
             (None, Some(mirror)) => self.pass_edits(mirror, draft.narrowed_to()).into(),
         };
@@ -192,8 +195,8 @@ impl<'a> Attempt<'a> {
         // After any create that may have landed, this one only fences the name.
         let is_held = !(self.place.direct && self.view.memory.attempt.is_unsent);
         let step = match self.gate()? {
-            Gate::Open => {
-                let nodes = self.view.scheduler.site(self.worker.name())?.steering(&job.id.uid);
+            Gate::Open if !self.readiness().is_complete() => return None,
+Gate::Open => { let nodes = self.view.scheduler.site(self.worker.name())?.steering(&job.id.uid);
                 let fitting =
                     Fitting { size: self.place.size.clone(), narrowed_to, is_classless: self.place.classless, nodes };
                 WorkerStep::CreateMirror { job: job.clone(), attempt: self.number, is_held, fitting: fitting.into() }

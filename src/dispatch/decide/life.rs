@@ -6,8 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     Decision, attempt,
-    draft::{Draft, Shown, say},
-};
+    draft::{Draft, Shown, say}, supplies::Readiness, };
 use crate::{
     dispatch::{
         model::{
@@ -15,7 +14,7 @@ use crate::{
             record::{Place, Record},
             step::{Purpose, Step},
         },
-        state::{Fleet, Memory, Worker},
+        state::{Fleet, Memory, Stock, Worker},
     },
     placement::{Grant, Mark, Namespace, Need, Scheduler, Size, Terms},
     time::whole_seconds,
@@ -27,7 +26,9 @@ pub struct View<'a> {
     /// The Job's namespace on the hub.
     pub namespace: Option<&'a Namespace>,
     pub memory: &'a Memory,
-    pub fleet: &'a Fleet,
+    /// The hub's.
+pub stock: &'a Stock,
+pub fleet: &'a Fleet,
     pub scheduler: &'a Scheduler,
     pub now: Timestamp,
 }
@@ -194,10 +195,25 @@ pub(super) fn ask_for_worker(view: &View, record: &Record, step: Option<Step>) -
         };
         need.marks.entry(worker.name().clone()).or_default().bar = Some(bar.into());
     }
+    let known_by = mark_lacks(view, &mut need);
     let next_try = record.setbacks.iter().map(|setback| setback.until).filter(|until| *until > view.now).min();
     // Until its namespace is known, so is neither its Queue nor where it may go.
-    let need = Some(need).filter(|_| view.namespace.is_some() && job.wishes.mistake.is_none());
-    Decision { step, need, wake: next_try }.wake_by(job.deadline())
+    let need = Some(need).filter(|_| view.namespace.is_some() && job.wishes.mistake.is_none() && known_by.is_none());
+    Decision { step, need, wake: next_try }.wake_by(job.deadline()).wake_by(known_by)
+}
+
+/// Bars the workers that lack an object. Jobs that lack nothing share a need, whatever they refer to.
+/// Returns by when a list that matters is due.
+fn mark_lacks(view: &View, need: &mut Need) -> Option<Timestamp> {
+    let mut known_by = None;
+    for worker in view.fleet.ready().take_while(|_| !view.job.references.is_empty()) {
+        let readiness = Readiness::of(view.job, worker, view.stock, view.now);
+        known_by = known_by.max(readiness.known_by);
+        if let Some(lack) = readiness.lack() {
+            need.marks.entry(worker.name().clone()).or_default().bar = Some(lack);
+        }
+    }
+    known_by
 }
 
 /// Sentences about who displaced the Job and the last worker on which it could not start, or nothing.

@@ -8,6 +8,7 @@ pub mod life;
 mod moves;
 pub mod queue_status;
 pub mod roster;
+pub mod supplies;
 
 use jiff::Timestamp;
 

@@ -18,13 +18,14 @@ use crate::{
         step::{Purpose, WorkerStep},
     },
     placement::Gate,
-    time::{after, doubled, whole_seconds},
+    text::clean, time::{after, doubled, whole_seconds},
 };
 
 /// The Job controller waits at most this long before it replaces a failed pod.
 const LONGEST_POD_BACKOFF: Duration = Duration::from_mins(10);
 /// A refusal is cheap to repeat, and often passes: a quota frees up.
 const PAUSE_AFTER_REFUSAL: (Duration, Duration) = (Duration::from_secs(5), Duration::from_mins(5));
+const MAX_TROUBLE_BYTES: usize = 1024;
 const SHORTEST_PAUSE_AFTER_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// Why the Job has to leave a Ready worker, if it does.
@@ -77,7 +78,7 @@ fn obstacle_to_start(attempt: &Attempt) -> Option<Cause> {
         return Some(Cause::NamespaceClosed);
     }
     let is_refused = attempt.view.memory.attempt.trouble.as_ref().is_some_and(|trouble| trouble.is_refusal);
-    (attempt.mirror.is_none() && is_refused).then_some(Cause::Refused)
+    (attempt.mirror.is_none() && (is_refused || attempt.readiness().lack().is_some())).then_some(Cause::Refused)
 }
 
 fn better_elsewhere(attempt: &Attempt, draft: &Draft) -> Option<Cause> {
@@ -174,8 +175,8 @@ fn stop(attempt: &Attempt, mirror: &Mirror) -> Option<WorkerStep> {
 /// Keeps the Job away from this worker for a while, and for longer each time.
 fn note_setback(attempt: &Attempt, cause: Cause, draft: &mut Draft) {
     let timeout = attempt.worker.spec().start_timeout;
-    let trouble = attempt.view.memory.attempt.trouble.as_ref().map(|trouble| format!(": {}", trouble.message));
-    let trouble = trouble.unwrap_or_default();
+    let trouble = attempt.view.memory.attempt.trouble.as_ref().map(|trouble| trouble.message.clone());
+    let trouble = attempt.readiness().lack().or(trouble).map_or_else(String::new, |why| format!(": {}", clean(&why, MAX_TROUBLE_BYTES)));
     let ((first, longest), why) = if cause == Cause::Refused {
         (PAUSE_AFTER_REFUSAL, format!("refused the Job{trouble}"))
     } else if cause == Cause::StartTimeout {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{job::HubJob, mirror::WorkerJob, pod::Pod, queue::Queue, registration::Registration};
+use super::{job::HubJob, mirror::WorkerJob, pod::Pod, queue::Queue, reference::{Address, Kind}, supply::Supply, registration::Registration};
 use crate::{
     api::Lifetime,
     observe::{Change, Name, Uid},
@@ -18,6 +18,7 @@ pub enum Input {
     Registrations(Change<Box<Registration>>),
     Queues(Change<Box<Queue>>),
     PriorityClasses(Change<Policy>),
+Stock(Shelf, StockNews),
     Worker(Name, WorkerInput),
 }
 
@@ -33,6 +34,32 @@ pub enum WorkerInput {
     Jobs(Change<WorkerJob>),
     Namespaces(Change<Namespace>),
     Policies(PolicyKind, Change<Policy>),
+Stock(Shelf, StockNews),
+}
+
+/// What one watch covers of the objects that pods refer to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shelf {
+    pub kind: Kind,
+    /// Only Secrets have one.
+    pub namespace: Option<Name>,
+}
+
+/// A change, or why the shelf may not be read.
+pub type StockNews = Result<Change<Supply>, String>;
+
+impl Shelf {
+    pub fn all(kind: Kind) -> Self {
+        Self { kind, namespace: None }
+    }
+
+    pub fn secrets(namespace: &Name) -> Self {
+        Self { kind: Kind::Secret, namespace: Some(namespace.clone()) }
+    }
+
+    pub fn of(Address { kind, key }: &Address) -> Self {
+        if *kind == Kind::Secret { Self::secrets(&key.namespace) } else { Self::all(*kind) }
+    }
 }
 
 /// Who answered at a worker's address.

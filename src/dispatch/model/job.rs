@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::{
     manifest::Source,
-    record::{Place, Record},
+    record::{Place, Record}, reference::{Kind, Reference, Referrer},
     status::{SUSPENDED, Status},
 };
 use crate::{
@@ -28,7 +28,8 @@ pub struct HubJob {
     pub spec: Spec,
     pub template: ArcIntern<Template>,
     pub wishes: ArcIntern<Wishes>,
-    /// It mounts a PersistentVolumeClaim, and is not marked portable.
+    pub references: Box<[Reference]>,
+/// It mounts a PersistentVolumeClaim, and is not marked portable.
     pub has_local_data: bool,
     pub status: Status,
     /// `None` if it is damaged or of a later format. Such a Job may be running anywhere.
@@ -108,15 +109,16 @@ impl HubJob {
         let WireTemplate { metadata: pod_meta, spec: pod } = *spec.template.take().unwrap_or_default();
         // Such pods find each other by name, and do nothing until they have.
         let is_gang = spec.is_indexed() && !pod.subdomain.is_empty();
-        let has_local_data = pod.mounts_claim() && meta.annotation(names::PORTABLE) != Some("true");
+        let references = serde_json::from_str::<Referrer>(wire.spec.get())?.references(&meta.namespace);
+        let mounts_claim = references.iter().any(|each| each.address.kind == Kind::PersistentVolumeClaim);
+        let has_local_data = mounts_claim && meta.annotation(names::PORTABLE) != Some("true");
         let template = pod.into_template(&meta.namespace, &pod_meta.labels);
         Ok(Some(Arc::new(Self {
             id: meta.id(),
             generation: meta.generation,
             created: meta.creation_timestamp.unwrap_or_default(),
             is_deleting: meta.is_deleting(),
-            has_local_data,
-            wishes: Wishes::read(&meta, &template, is_gang),
+            has_local_data, references, wishes: Wishes::read(&meta, &template, is_gang),
             template,
             record,
             source: if status.is_finished() { Source::default() } else { Source::new(meta, wire.spec) },

@@ -6,6 +6,8 @@ pub mod mirror;
 pub mod pod;
 pub mod queue;
 pub mod record;
+pub mod reference;
 pub mod registration;
 pub mod status;
 pub mod step;
+pub mod supply;

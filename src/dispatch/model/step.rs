@@ -10,7 +10,7 @@ use super::{
     mirror::WorkerJob,
     pod::Pod,
     queue::Queue,
-    record::Cause,
+    record::Cause, reference::{Address, Kind}, supply::{Stamp, Supply},
     registration::Registration,
     status::{Progress, Status},
 };
@@ -35,6 +35,8 @@ pub enum Task {
     Orphan(Name, Key),
     /// A namespace that we may have made on a worker.
     Namespace(Name, Key),
+/// An object on a worker that is, or has to be, a copy of ours.
+Copy(Name, Address),
 }
 
 impl fmt::Display for Task {
@@ -45,7 +47,8 @@ impl fmt::Display for Task {
             Self::Queue(name) => write!(f, "Queue {name}"),
             Self::Stray(worker, key) => write!(f, "mirror {key} on worker {worker}"),
             Self::Orphan(worker, key) => write!(f, "pod {key} on worker {worker}"),
-            Self::Namespace(worker, key) => write!(f, "namespace {} on worker {worker}", key.name),
+            Self::Copy(worker, Address { kind, key }) => write!(f, "{kind:?} {key} on worker {worker}"),
+Self::Namespace(worker, key) => write!(f, "namespace {} on worker {worker}", key.name),
         }
     }
 }
@@ -124,6 +127,9 @@ pub enum WorkerStep {
     },
     CreateNamespace(Name, Labels),
     Relabel(Namespace, Labels),
+    /// Reads the hub's object, and creates its copy or replaces the `old` one.
+    WriteCopy { address: Address, stamp: Stamp, old: Option<Id> },
+    DeleteCopy(Kind, Id),
 }
 
 impl Step {
@@ -161,6 +167,8 @@ impl Step {
             Self::On(_, WorkerStep::Inspect { .. }) => "inspect_mirror",
             Self::On(_, WorkerStep::CreateNamespace(..)) => "create_namespace",
             Self::On(_, WorkerStep::Relabel(..)) => "relabel_namespace",
+Self::On(_, WorkerStep::WriteCopy { .. }) => "write_copy",
+Self::On(_, WorkerStep::DeleteCopy(..)) => "delete_copy",
         }
     }
 }
@@ -173,7 +181,7 @@ pub enum Reply {
     Queue(Box<Queue>),
     Mirror(WorkerJob),
     Namespace(Namespace),
-    Inspected(Option<WorkerJob>, Vec<Pod>),
+Copy(Supply), Inspected(Option<WorkerJob>, Vec<Pod>),
     Done,
 }
 

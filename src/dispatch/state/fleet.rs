@@ -44,6 +44,10 @@ impl Fleet {
         self.workers.values()
     }
 
+    pub fn names(&self) -> Vec<Name> {
+        self.workers.keys().cloned().collect()
+    }
+
     pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Worker> {
         self.workers.values_mut()
     }

@@ -18,7 +18,8 @@ impl Dispatcher {
         for (key, old) in self.jobs.apply(change) {
             let new = self.jobs.get(&key).cloned();
             self.update_placed(&key, old.as_deref(), new.as_deref());
-            self.update_memory(&key, old.as_deref(), new.as_deref(), now);
+            self.update_demand(old.as_deref(), new.as_deref(), now);
+self.update_memory(&key, old.as_deref(), new.as_deref(), now);
             for worker in self.fleet.all_mut() {
                 let Some(mirror) = worker.jobs.get_mut(&key).and_then(|job| job.mirror.as_mut()) else { continue };
                 mirror.condense(new.as_ref());
@@ -92,16 +93,16 @@ impl Dispatcher {
         self.recount(counted, None);
     }
 
-    pub(super) fn apply_namespaces(&mut self, change: Change<Namespace>) {
+    pub(super) fn apply_namespaces(&mut self, change: Change<Namespace>, now: Timestamp) {
         let changed = self.namespaces.apply(change);
         changed.iter().for_each(|(key, old)| self.sort_namespace(key, old.is_none()));
-        let workers: Vec<_> = self.fleet.all().map(|worker| worker.name().clone()).collect();
-        self.touch_namespaces(&workers, changed.into_iter().map(|(key, _)| key).collect());
+        self.touch_namespaces(&self.fleet.names(), changed.into_iter().map(|(key, _)| key).collect(), now);
     }
 
     /// These namespaces, on the hub or on one of these workers, have changed.
-    pub(super) fn touch_namespaces(&mut self, workers: &[Name], namespaces: Vec<Key>) {
-        let names: BTreeSet<&Name> = namespaces.iter().map(|key| &key.name).collect();
+    pub(super) fn touch_namespaces(&mut self, workers: &[Name], namespaces: Vec<Key>, now: Timestamp) { let names: BTreeSet<&Name> = namespaces.iter().map(|key| &key.name).collect();
+        self.review_secret_watches(workers, &names.iter().copied().cloned().collect::<Vec<_>>(), now);
+        self.touch_supplies(workers, |address| names.contains(&address.key.namespace));
         self.scheduler.forget_outlooks(workers, |need| names.contains(need.terms.template.namespace()));
         for worker in workers.iter().filter_map(|name| self.fleet.get(name)) {
             for key in namespaces.iter().filter(|key| worker.namespaces.get(key).is_some_and(|twin| twin.is_ours)) {
@@ -135,16 +136,15 @@ impl Dispatcher {
             if !is_same_worker {
                 self.touch_all();
             } else if !is_same_to_jobs {
-                self.touch_worker(&key.name);
-            }
+                self.touch_worker(&key.name); }
+ if !is_same_to_jobs { self.review_secrets_of(&key.name, now); }
             self.agenda.touch(Task::Worker(key.name));
         }
     }
 
     pub(super) fn touch_all(&mut self) {
         self.by_arrival().into_iter().for_each(|key| self.agenda.touch(Task::Job(key)));
-        let workers: Vec<_> = self.fleet.all().map(|worker| worker.name().clone()).collect();
-        workers.iter().for_each(|name| self.touch_worker(name));
+        self.fleet.names().iter().for_each(|name| self.touch_worker(name));
         self.touch_queues();
     }
 

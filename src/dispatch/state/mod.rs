@@ -7,6 +7,8 @@ mod memory;
 mod placing;
 mod queues;
 mod replies;
+mod stock;
+mod supplying;
 #[cfg(test)]
 mod tests;
 mod worker;
@@ -23,11 +25,11 @@ pub use self::{
     census::{Census, QueueCensus, Timing, WorkerCensus},
     fleet::Fleet,
     memory::{Memory, Trouble},
-    queues::Queues,
+    queues::Queues, stock::{Found, Stock}, supplying::SecretWatch,
     worker::{Link, PodCount, Worker},
 };
-use super::{
-    decide::{Decision, collect, life, queue_status, roster},
+use self::supplying::Demand;
+use super::{ decide::{Decision, collect, life, queue_status, roster, supplies},
     model::{
         input::Input,
         job::HubJob,
@@ -51,8 +53,7 @@ pub struct Dispatcher {
     keys: HashMap<Uid, Key>,
     /// The unfinished Jobs on each cluster.
     placed: HashMap<Uid, BTreeSet<Key>>,
-    fleet: Fleet,
-    queues: Queues,
+    stock: Stock, demand: Demand, fleet: Fleet, queues: Queues,
     scheduler: Scheduler,
     /// Placed Jobs that were edited to want more pods. The scheduler has to say how many they get.
     growing: BTreeSet<Key>,
@@ -75,7 +76,7 @@ impl Dispatcher {
             memories: HashMap::new(),
             keys: HashMap::new(),
             placed: HashMap::new(),
-            fleet: Fleet::new(hub),
+            stock: Stock::default(), demand: Demand::default(), fleet: Fleet::new(hub),
             queues: Queues::default(),
             scheduler: Scheduler::default(),
             growing: BTreeSet::new(),
@@ -91,7 +92,8 @@ impl Dispatcher {
     pub fn observe(&mut self, input: Input, now: Timestamp) {
         match input {
             Input::Jobs(change) => self.apply_jobs(change, now),
-            Input::Namespaces(change) => self.apply_namespaces(change),
+            Input::Namespaces(change) => self.apply_namespaces(change, now),
+Input::Stock(shelf, news) => self.apply_stock(None, &shelf, news),
             Input::Registrations(change) => self.apply_registrations(change, now),
             Input::Queues(change) => self.apply_queues(change),
             Input::PriorityClasses(change) => self.apply_priority_classes(change),
@@ -175,6 +177,9 @@ impl Dispatcher {
         self.follow_up(&task);
         let Some(step) = decision.step else {
             self.take_news(&task);
+            if let Task::Copy(worker, address) = &task {
+                self.note_refusal(worker, address, None);
+            }
             if is_shut_out {
                 self.agenda.resume_later(&task);
             } else if wants_worker {
@@ -211,6 +216,9 @@ impl Dispatcher {
                 ready(name).and_then(|worker| collect::stray(worker, key, self.jobs.get(key).map(|job| &**job))).into()
             }
             Task::Orphan(name, key) => ready(name).and_then(|worker| collect::orphan(worker, key)).into(),
+            Task::Copy(name, address) => ready(name)
+                .and_then(|worker| supplies::upkeep(address, worker, &self.stock, self.demand.is_used(worker, address)))
+                .into(),
             Task::Namespace(name, key) => ready(name)
                 .zip(self.namespaces.get(key))
                 .and_then(|(worker, hub)| collect::namespace(worker, hub))
@@ -223,7 +231,7 @@ impl Dispatcher {
             job: self.jobs.get(key)?,
             namespace: self.namespaces.get(&Key::global(&key.namespace)),
             memory: self.memories.get(key)?,
-            fleet: &self.fleet,
+            stock: &self.stock, fleet: &self.fleet,
             scheduler: &self.scheduler,
             now,
         })

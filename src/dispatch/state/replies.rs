@@ -9,7 +9,7 @@ use super::{
 use crate::{
     agenda::Failure,
     dispatch::model::{
-        input::{Input, WorkerInput},
+        input::{Input, Shelf, WorkerInput},
         job::HubJob,
         mirror::WorkerJob,
         pod::Pod,
@@ -36,6 +36,9 @@ impl Dispatcher {
             (_, Some(_)) => {}
         }
         self.note_trouble(&order, answer.as_ref().err());
+        if let (Step::On(worker, WorkerStep::WriteCopy { address, .. }), Err(Failure::Refused(why))) = (step, &answer) {
+            self.note_refusal(worker, address, Some(why.clone()));
+        }
         if let (Step::WriteStatus { job, .. }, Err(Failure::Refused(_))) = (step, &answer) {
             self.memories.entry(job.key.clone()).and_modify(|memory| memory.is_refused = true);
         }
@@ -81,7 +84,7 @@ impl Dispatcher {
                     _ => {}
                 }
             }
-            Reply::Mirror(_) | Reply::Namespace(_) | Reply::Inspected(..) | Reply::Done => {}
+            Reply::Mirror(_) | Reply::Namespace(_) | Reply::Copy(_) | Reply::Inspected(..) | Reply::Done => {}
         }
     }
 
@@ -117,6 +120,9 @@ impl Dispatcher {
                 occupant.into_iter().for_each(|job| self.apply_worker_jobs(worker, Change::Replied(job), now));
                 self.attempt_memory(job, *attempt).map(|memory| memory.inspection.insert(inspection));
                 pods.into_iter().filter(|pod| pod.is_orphan).for_each(|pod| self.found_orphan(worker, pod));
+            }
+            (WorkerStep::WriteCopy { address, .. }, Reply::Copy(copy)) => {
+                self.apply_stock(Some(worker), &Shelf::of(address), Ok(Change::Replied(copy)));
             }
             (WorkerStep::DeletePod(pod), _) => self.pod_is_gone(worker, pod),
             _ => {}
@@ -185,6 +191,8 @@ fn changes_nothing(step: &Step, reply: &Reply) -> bool {
         ) => got.id == *sent,
         (Step::On(_, WorkerStep::Update { mirror: sent, .. }), Reply::Mirror(got)) => got.id == *sent,
         (Step::On(_, WorkerStep::Relabel(sent, _)), Reply::Namespace(got)) => got.id == sent.id,
+        // The source is newer than our cache of it.
+        (Step::On(_, WorkerStep::WriteCopy { stamp, .. }), Reply::Copy(got)) => got.copy_of != Some(*stamp),
         (Step::ReadJob { .. }, _) | (_, Reply::Inspected(..) | Reply::Done) => true,
         _ => false,
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::Timestamp;
 
+use super::Stock;
 use crate::{
     api::{Lifetime, WorkerSpec},
     dispatch::model::{
@@ -37,6 +38,7 @@ pub struct Worker {
     pub held_nodes: i64,
     pub jobs: Cache<WorkerJob>,
     pub namespaces: Cache<Namespace>,
+pub stock: Stock,
 
     /// Mirrors whose hub Job is known to be gone.
     pub doomed: HashSet<Uid>,
@@ -84,7 +86,7 @@ impl Worker {
             nodes: Cache::default(),
             held_nodes: 0,
             jobs: Cache::default(),
-            namespaces: Cache::default(),
+            namespaces: Cache::default(), stock: Stock::default(),
 
             doomed: HashSet::new(),
             orphans: BTreeMap::new(),

@@ -29,6 +29,7 @@ impl Dispatcher {
 
     pub(super) fn apply_worker(&mut self, name: &Name, input: WorkerInput, now: Timestamp) {
         let Some(worker) = self.fleet.get_mut(name) else { return };
+        let was_ready = worker.is_ready();
         match input {
             WorkerInput::Connecting => {
                 (worker.link, worker.is_lost) = (Link::Connecting(now), false);
@@ -53,11 +54,15 @@ impl Dispatcher {
             }
             WorkerInput::Namespaces(change) => {
                 let changed = worker.namespaces.apply(change).into_iter().map(|(key, _)| key).collect();
-                self.touch_namespaces(std::slice::from_ref(name), changed);
+                self.touch_namespaces(std::slice::from_ref(name), changed, now);
             }
             WorkerInput::Policies(kind, change) => self.scheduler.apply_policies(name, kind, change),
             WorkerInput::Pods(change) => self.apply_pods(name, change, now),
             WorkerInput::Jobs(change) => self.apply_worker_jobs(name, change, now),
+            WorkerInput::Stock(shelf, news) => self.apply_stock(Some(name), &shelf, news),
+        }
+        if was_ready != self.is_ready(name) {
+            self.review_secrets_of(name, now);
         }
     }
 
@@ -75,7 +80,8 @@ impl Dispatcher {
             .chain(ours.map(|namespace| Task::Namespace(name.clone(), namespace.id.key.clone())))
             .chain([Task::Worker(name.clone())]);
         tasks.for_each(|task| self.agenda.touch(task));
-        self.scheduler.reconsider(name);
+        self.touch_supplies(std::slice::from_ref(name), |_| true);
+self.scheduler.reconsider(name);
     }
 
     fn apply_pods(&mut self, name: &Name, change: Change<Pod>, now: Timestamp) {

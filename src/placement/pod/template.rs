@@ -52,7 +52,7 @@ pub struct PodSpec {
     node_selector: Labels,
     affinity: Affinity,
     tolerations: Vec<Toleration>,
-    volumes: Vec<Volume>,
+    
     host_network: bool,
     pub subdomain: String,
     runtime_class_name: Option<Name>,
@@ -62,10 +62,6 @@ pub struct PodSpec {
 }
 
 impl PodSpec {
-    pub fn mounts_claim(&self) -> bool {
-        self.volumes.iter().any(|volume| volume.persistent_volume_claim.is_some())
-    }
-
     pub fn resources(&self) -> PodResources {
         PodResources {
             containers: self.containers.iter().map(|each| each.resources.clone()).collect(),
@@ -209,11 +205,7 @@ struct Port {
     protocol: String,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Volume {
-    persistent_volume_claim: Option<serde::de::IgnoredAny>,
-}
+
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -1,0 +1,144 @@
+//! What a worker has, can get or lacks of the objects that a Job refers to; and the upkeep of the copies.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::{
+    dispatch::{
+        model::{
+            job::HubJob,
+            reference::{Address, Kind},
+            step::{Step, WorkerStep},
+            supply::{Stamp, bare_stamp},
+        },
+        state::{Found, Stock, Worker},
+    },
+    observe::Key, placement::Namespace,
+    time::after,
+};
+
+/// A Job waits this long for the first list of a namespace's Secrets, so that the quickest worker does not win it.
+const LIST_GRACE: Duration = Duration::from_secs(2);
+const MAX_NAMED: usize = 3;
+
+/// How a worker gets one object.
+enum Way {
+    /// It has one that is not ours.
+    Own,
+    Copy(Stamp),
+    /// Pods can start only if it is optional.
+    Missing(&'static str),
+    Barred(String),
+    Pending(Timestamp),
+}
+
+/// All of a Job's references, on one worker.
+#[derive(Default)]
+pub struct Readiness {
+    /// Why the Job cannot run there.
+    lacks: Vec<String>,
+    /// A list that decides this is due by then.
+    pub known_by: Option<Timestamp>,
+    pub awaits_copies: bool,
+}
+
+impl Readiness {
+    pub fn of(job: &HubJob, worker: &Worker, hub: &Stock, now: Timestamp) -> Self {
+        let mut all = Self::default();
+        for reference in &job.references {
+            let address = &reference.address;
+            match way(address, worker, hub) {
+                Way::Own => {}
+                Way::Missing(_) if reference.is_optional => {}
+                Way::Missing(why) => all.lacks.push(format!("{address} {why}")),
+                Way::Barred(why) => all.lacks.push(why),
+                Way::Pending(since) if now < after(since, LIST_GRACE) => {
+                    all.known_by = all.known_by.max(Some(after(since, LIST_GRACE)));
+                }
+                Way::Pending(_) => all.lacks.push(format!("it is not known yet where {address} exists")),
+                Way::Copy(stamp) => match worker.stock.refusals.get(address) {
+                    Some(why) => all.lacks.push(format!("the copy of {address} was refused: {why}")),
+                    None => all.awaits_copies |= !is_current(worker.stock.find(address), stamp),
+                },
+            }
+            if all.lacks.len() > MAX_NAMED {
+                all.lacks[MAX_NAMED] = "more".into();
+                break;
+            }
+        }
+        all
+    }
+
+    pub fn lack(&self) -> Option<String> {
+        (!self.lacks.is_empty()).then(|| self.lacks.join(", and "))
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.lacks.is_empty() && self.known_by.is_none() && !self.awaits_copies
+    }
+}
+
+/// Makes, updates or deletes a copy. It `is_used` while a Job that is placed on the worker refers to it.
+pub fn upkeep(address: &Address, worker: &Worker, hub: &Stock, is_used: bool) -> Option<Step> {
+    let copy = match worker.stock.find(address) {
+        Found::Present(copy) if copy.copy_of.is_some() && !copy.is_deleting => Some(copy),
+        Found::Absent => None,
+        Found::Present(_) | Found::Pending(_) | Found::Unreadable(_) => return None,
+    };
+    let id = copy.map(|copy| copy.id.clone());
+    let step = match is_used.then(|| way(address, worker, hub)) {
+        Some(Way::Copy(stamp)) if copy.is_none_or(|copy| copy.copy_of != Some(stamp)) => {
+            // A Job's own task makes the namespace, and a closed one takes nothing new.
+            let is_open = worker.namespaces.get(&namespace_of(address)).is_some_and(Namespace::is_open);
+            (is_open || copy.is_some()).then_some(())?;
+            WorkerStep::WriteCopy { address: address.clone(), stamp, old: id }
+        }
+        Some(Way::Own | Way::Copy(_) | Way::Barred(_) | Way::Pending(_)) => return None,
+        Some(Way::Missing(_)) | None => WorkerStep::DeleteCopy(address.kind, id?),
+    };
+    Some(Step::On(worker.name().clone(), step))
+}
+
+fn way(address: &Address, worker: &Worker, hub: &Stock) -> Way {
+    let (kind, twin) = (address.kind, worker.namespaces.get(&namespace_of(address)));
+    let own = match twin.map_or(Found::Absent, |_| worker.stock.find(address)) {
+        Found::Present(own) if own.is_deleting => return Way::Missing("is being deleted there"),
+        Found::Present(own) => Some(own).filter(|own| own.copy_of.is_none()),
+        Found::Absent => None,
+        Found::Pending(since) => return Way::Pending(since),
+        Found::Unreadable(why) => return Way::Barred(format!("its {kind:?}s cannot be listed: {why}")),
+    };
+    match kind {
+        Kind::ConfigMap => {}
+        _ if own.is_some() => return Way::Own,
+        Kind::PersistentVolumeClaim => return Way::Missing("does not exist there"),
+        Kind::Secret if !worker.spec().copy_secrets => {
+            return Way::Missing("does not exist there, and its WorkerCluster has no copySecrets");
+        }
+        // In the operator's namespace, a binding may wait for an account of that name.
+        Kind::ServiceAccount if twin.is_some_and(|twin| !twin.is_ours) => {
+            return Way::Missing("does not exist there, and is made only in namespaces that jobferry made");
+        }
+        Kind::ServiceAccount => return Way::Copy(bare_stamp()),
+        Kind::Secret | Kind::Service => {}
+    }
+    match (hub.find(address), own) {
+        (Found::Pending(since), _) => Way::Pending(since),
+        (Found::Unreadable(why), _) => Way::Barred(format!("the hub may not read its own {kind:?}s: {why}")),
+        (Found::Present(source), Some(own)) if source.stamp != own.stamp => {
+            Way::Barred(format!("its own {address} differs from the hub's"))
+        }
+        (_, Some(_)) => Way::Own,
+        (Found::Present(source), None) => source.stamp.map_or(Way::Missing("cannot be copied"), Way::Copy),
+        (Found::Absent, None) => Way::Missing("exists neither there nor on the hub"),
+    }
+}
+
+fn is_current(found: Found, stamp: Stamp) -> bool {
+    matches!(found, Found::Present(copy) if copy.copy_of == Some(stamp))
+}
+
+fn namespace_of(address: &Address) -> Key {
+    Key::global(&address.key.namespace)
+}

@@ -1,0 +1,104 @@
+//! The objects on one cluster that pods can refer to.
+//!
+//! Secrets are watched only in the namespaces where they matter, and all other kinds everywhere.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use crate::{
+    dispatch::model::{
+        input::{Shelf, StockNews},
+        reference::{Address, Kind},
+        supply::Supply,
+    },
+    observe::{Cache, Change, Name},
+};
+
+#[derive(Debug, Default)]
+pub struct Stock {
+    shelves: BTreeMap<Shelf, Watched>,
+    /// Why the worker refused a copy that is still wanted.
+    pub refusals: BTreeMap<Address, String>,
+}
+
+#[derive(Debug, Default)]
+struct Watched {
+    cache: Cache<Supply>,
+    since: Timestamp,
+    trouble: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Found<'a> {
+    Present(&'a Supply),
+    Absent,
+    /// The first list has been on its way since this time.
+    Pending(Timestamp),
+    Unreadable(&'a str),
+}
+
+impl Stock {
+    pub fn find(&self, address: &Address) -> Found<'_> {
+        match self.shelves.get(&Shelf::of(address)) {
+            Some(Watched { trouble: Some(trouble), .. }) => Found::Unreadable(trouble),
+            Some(Watched { cache, .. }) if cache.is_synced() => cache.get(&address.key).map_or(Found::Absent, Found::Present),
+            watched => Found::Pending(watched.map_or(Timestamp::MIN, |watched| watched.since)),
+        }
+    }
+
+    pub fn copies(&self) -> impl Iterator<Item = Address> {
+        self.shelves.iter().flat_map(|(shelf, watched)| {
+            let ours = watched.cache.values().filter(|supply| supply.copy_of.is_some() && !supply.is_deleting);
+            ours.map(|supply| Address { kind: shelf.kind, key: supply.id.key.clone() })
+        })
+    }
+
+    pub fn is_listing(&self) -> bool {
+        self.shelves.values().any(|watched| !watched.cache.is_synced() && watched.trouble.is_none())
+    }
+
+    pub fn has_secrets_of(&self, namespace: &Name) -> bool {
+        self.shelves.contains_key(&Shelf::secrets(namespace))
+    }
+
+    pub fn secret_namespaces(&self) -> Vec<Name> {
+        self.shelves.keys().filter_map(|shelf| shelf.namespace.clone()).collect()
+    }
+
+    /// Returns whether that changes anything.
+    pub fn watch_secrets(&mut self, namespace: &Name, is_wanted: bool, now: Timestamp) -> bool {
+        let (shelf, is_change) = (Shelf::secrets(namespace), self.has_secrets_of(namespace) != is_wanted);
+        match (is_change, is_wanted) {
+            (false, _) => {}
+            (true, true) => _ = self.shelves.insert(shelf, Watched { since: now, ..Watched::default() }),
+            (true, false) => _ = self.shelves.remove(&shelf),
+        }
+        is_change
+    }
+
+    /// Returns the objects that changed, each with whether it is or was somebody else's. `None` stands for all on
+    /// the shelf, known or not.
+    pub fn apply(&mut self, shelf: &Shelf, news: StockNews) -> Option<Vec<(Address, bool)>> {
+        if shelf.kind != Kind::Secret {
+            self.shelves.entry(shelf.clone()).or_default();
+        }
+        // A watch that was ended may have had more to say.
+        let Some(watched) = self.shelves.get_mut(shelf) else { return Some(Vec::new()) };
+        let change = match news {
+            Err(why) => return (watched.trouble.replace(why) == watched.trouble).then(Vec::new),
+            Ok(change @ Change::Listed(..)) => {
+                watched.cache.apply(change);
+                watched.trouble = None;
+                return None;
+            }
+            Ok(_) if !watched.cache.is_synced() => return Some(Vec::new()),
+            Ok(change) => change,
+        };
+        let changed = watched.cache.apply(change).into_iter().map(|(key, old)| {
+            let is_foreign = old.iter().chain(watched.cache.get(&key)).any(|supply| supply.copy_of.is_none());
+            (Address { kind: shelf.kind, key }, is_foreign)
+        });
+        Some(changed.collect())
+    }
+}

@@ -1,0 +1,186 @@
+//! Knows which Jobs refer to which objects, and marks the tasks that read one when it changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{Dispatcher, Stock, Worker};
+use crate::{
+    dispatch::model::{
+        input::{Shelf, StockNews},
+        job::HubJob,
+        reference::{Address, Kind},
+        step::Task,
+    },
+    observe::{Key, Name, Uid},
+    placement::is_reserved,
+};
+
+#[derive(Debug, Default)]
+pub struct Demand {
+    /// The unfinished Jobs that refer to each object.
+    users: BTreeMap<Address, BTreeSet<Key>>,
+    /// On each cluster, how many finished and unfinished Jobs use each object.
+    uses: BTreeMap<Uid, BTreeMap<Address, [usize; 2]>>,
+    /// Where a Job has referred to a Secret. They stay, so that the next Job need not wait for a list.
+    secret_namespaces: BTreeSet<Name>,
+    watches: Vec<SecretWatch>,
+}
+
+/// Starts or ends the watch of a namespace's Secrets. On a worker, it also ends with the connection.
+#[derive(Debug)]
+pub struct SecretWatch {
+    /// `None` for the hub.
+    pub worker: Option<Name>,
+    pub namespace: Name,
+    pub is_wanted: bool,
+}
+
+impl Demand {
+    /// A finished Job keeps its copies as it keeps its mirror: not on a worker that we are giving up.
+    pub fn is_used(&self, worker: &Worker, address: &Address) -> bool {
+        let uses = worker.cluster.as_ref().and_then(|cluster| self.uses.get(cluster)?.get(address));
+        uses.is_some_and(|[unfinished, _]| *unfinished > 0 || !worker.registration.is_deleting)
+    }
+
+    fn used_on(&self, worker: &Worker) -> impl Iterator<Item = &Address> {
+        worker.cluster.as_ref().and_then(|cluster| self.uses.get(cluster)).into_iter().flat_map(BTreeMap::keys)
+    }
+
+    fn count(&mut self, job: &HubJob, is_added: bool) {
+        let (cluster, is_finished) = footing(job);
+        for address in job.references.iter().map(|reference| &reference.address) {
+            let users = self.users.entry(address.clone()).or_default();
+            _ = if is_added && !is_finished { users.insert(job.id.key.clone()) } else { users.remove(&job.id.key) };
+            if users.is_empty() {
+                self.users.remove(address);
+            }
+            let Some(uses) = cluster.map(|cluster| self.uses.entry(cluster.clone()).or_default()) else { continue };
+            let counts = uses.entry(address.clone()).or_default();
+            let count = &mut counts[usize::from(is_finished)];
+            *count = if is_added { *count + 1 } else { *count - 1 };
+            if *counts == [0, 0] {
+                uses.remove(address);
+            }
+        }
+    }
+}
+
+/// The cluster on which a Job is or has finished, and whether it has.
+fn footing(job: &HubJob) -> (Option<&Uid>, bool) {
+    let place = job.record.as_ref().and_then(|record| record.place.as_ref());
+    (place.map(|place| &place.cluster), job.status.is_finished())
+}
+
+impl Dispatcher {
+    pub fn take_secret_watches(&mut self) -> Vec<SecretWatch> {
+        std::mem::take(&mut self.demand.watches)
+    }
+
+    pub(super) fn update_demand(&mut self, old: Option<&HubJob>, new: Option<&HubJob>, now: Timestamp) {
+        let [before, after] = [old, new].map(|job| job.map(|job| (footing(job), &job.references)));
+        if before == after {
+            return;
+        }
+        for (job, is_added) in [(old, false), (new, true)] {
+            let Some(job) = job.filter(|job| !job.references.is_empty()) else { continue };
+            self.demand.count(job, is_added);
+            if let Some(worker) = footing(job).0.and_then(|cluster| self.fleet.find(cluster)) {
+                let copies = job.references.iter().map(|each| Task::Copy(worker.name().clone(), each.address.clone()));
+                copies.for_each(|task| self.agenda.touch(task));
+            }
+            let (namespace, mut kinds) = (&job.id.key.namespace, job.references.iter().map(|each| each.address.kind));
+            if is_added && kinds.any(|kind| kind == Kind::Secret) && self.demand.secret_namespaces.insert(namespace.clone()) {
+                self.review_secret_watches(&self.fleet.names(), std::slice::from_ref(namespace), now);
+            }
+        }
+    }
+
+    pub(super) fn apply_stock(&mut self, worker: Option<&Name>, shelf: &Shelf, news: StockNews) {
+        let stock = match worker {
+            Some(name) => self.fleet.get_mut(name).map(|worker| &mut worker.stock),
+            None => Some(&mut self.stock),
+        };
+        let Some(changed) = stock.map(|stock| stock.apply(shelf, news)) else { return };
+        let workers = worker.map_or_else(|| self.fleet.names(), |name| vec![name.clone()]);
+        match changed {
+            None => self.touch_supplies(&workers, |address| Shelf::of(address) == *shelf),
+            Some(changed) => {
+                changed.iter().for_each(|(address, is_foreign)| self.touch_supply(&workers, address, *is_foreign));
+            }
+        }
+    }
+
+    /// The worker has refused a copy, or there is no such refusal any more.
+    pub(super) fn note_refusal(&mut self, name: &Name, address: &Address, why: Option<String>) {
+        let Some(refusals) = self.fleet.get_mut(name).map(|worker| &mut worker.stock.refusals) else { return };
+        let is_change = match why {
+            Some(why) => refusals.insert(address.clone(), why).is_none(),
+            None => refusals.remove(address).is_some(),
+        };
+        if is_change {
+            self.touch_users(address, |_| true);
+        }
+    }
+
+    /// Marks all that reads the chosen objects on these workers.
+    pub(super) fn touch_supplies(&mut self, workers: &[Name], is_chosen: impl Fn(&Address) -> bool) {
+        for worker in workers.iter().filter_map(|name| self.fleet.get(name)) {
+            let all = worker.stock.copies().chain(self.demand.used_on(worker).cloned());
+            all.filter(&is_chosen).for_each(|address| self.agenda.touch(Task::Copy(worker.name().clone(), address)));
+            if worker.registration.is_deleting {
+                self.agenda.touch(Task::Worker(worker.name().clone()));
+            }
+        }
+        let users = self.demand.users.iter().filter(|(address, _)| is_chosen(address)).flat_map(|(_, users)| users);
+        users.for_each(|job| self.agenda.touch(Task::Job(job.clone())));
+    }
+
+    /// A copy of ours matters only to the Jobs that are placed. Any other object may bar a worker.
+    fn touch_supply(&mut self, workers: &[Name], address: &Address, is_foreign: bool) {
+        for worker in workers.iter().filter_map(|name| self.fleet.get(name)) {
+            if !is_foreign || self.demand.is_used(worker, address) {
+                self.agenda.touch(Task::Copy(worker.name().clone(), address.clone()));
+            }
+            if worker.registration.is_deleting {
+                self.agenda.touch(Task::Worker(worker.name().clone()));
+            }
+        }
+        self.touch_users(address, |job| is_foreign || job.place().is_some());
+    }
+
+    fn touch_users(&mut self, address: &Address, is_concerned: impl Fn(&HubJob) -> bool) {
+        let users = self.demand.users.get(address).into_iter().flatten();
+        let concerned = users.filter(|key| self.jobs.get(key).is_some_and(|job| is_concerned(job)));
+        concerned.for_each(|job| self.agenda.touch(Task::Job(job.clone())));
+    }
+
+    /// The worker's link or registration has changed.
+    pub(super) fn review_secrets_of(&mut self, name: &Name, now: Timestamp) {
+        let there = self.fleet.get(name).into_iter().flat_map(|worker| {
+            worker.namespaces.values().map(|twin| twin.id.key.name.clone()).chain(worker.stock.secret_namespaces())
+        });
+        let namespaces: Vec<_> = there.chain(self.demand.secret_namespaces.clone()).collect();
+        self.review_secret_watches(std::slice::from_ref(name), &namespaces, now);
+    }
+
+    /// With `copySecrets`, each open namespace may hold copies of ours from before a restart.
+    pub(super) fn review_secret_watches(&mut self, workers: &[Name], namespaces: &[Name], now: Timestamp) {
+        let is_any_copied = self.fleet.all().any(|worker| worker.spec().copy_secrets);
+        for namespace in namespaces.iter().filter(|namespace| !is_reserved(namespace)) {
+            let (key, is_needed) = (Key::global(namespace), self.demand.secret_namespaces.contains(namespace));
+            let mut set = |worker: Option<&Name>, stock: &mut Stock, is_wanted| {
+                let watch = || SecretWatch { worker: worker.cloned(), namespace: namespace.clone(), is_wanted };
+                self.demand.watches.extend(stock.watch_secrets(namespace, is_wanted, now).then(watch));
+            };
+            set(None, &mut self.stock, is_needed && is_any_copied && self.namespaces.get(&key).is_some());
+            for name in workers {
+                let Some(worker) = self.fleet.get_mut(name) else { continue };
+                let is_wanted = worker.namespaces.get(&key).filter(|_| worker.is_ready()).is_some_and(|twin| {
+                    worker.stock.has_secrets_of(namespace) || (twin.is_open() && (is_needed || worker.spec().copy_secrets))
+                });
+                set(Some(name), &mut worker.stock, is_wanted);
+            }
+        }
+    }
+}
