@@ -46,9 +46,26 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  # To copy those that Jobs refer to.
+  - apiGroups: [""]
+    resources: [configmaps, services]
+    verbs: [get, list, watch]
   # They say whether the feature gate JobManagedBy is on. Without this, the hub starts unchecked.
   - nonResourceURLs: [/metrics]
     verbs: [get]
+---
+# For workers with copySecrets. Bind it in the namespaces whose Secrets may leave the hub, or in all.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobferry-hub-secrets
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

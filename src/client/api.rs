@@ -47,7 +47,9 @@ pub struct Api {
     client: kube::Client,
     /// It can be replaced while connections stay open.
     token: Arc<RwLock<Option<SecretString>>>,
-    deadline: Duration, meter: Option<Arc<Meter>>, wants_metadata: bool,
+    deadline: Duration,
+    meter: Option<Arc<Meter>>,
+    wants_metadata: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,14 +74,26 @@ impl Api {
             .map_err(BoxError::from)
             .service(pool);
 
-        Ok(Self { client: kube::Client::new(service, ""), token, deadline: DEADLINE, meter: None, wants_metadata: false })
+        Ok(Self {
+            client: kube::Client::new(service, ""),
+            token,
+            deadline: DEADLINE,
+            meter: None,
+            wants_metadata: false,
+        })
     }
 
     /// For a person's kubeconfig, with all that kubectl would honour in it.
     pub fn for_command(mut config: Config) -> kube::Result<Self> {
         // Logs and watches may be quiet for long.
         config.read_timeout = None;
-        Ok(Self { client: config.try_into()?, token: Arc::default(), deadline: DEADLINE, meter: None, wants_metadata: false })
+        Ok(Self {
+            client: config.try_into()?,
+            token: Arc::default(),
+            deadline: DEADLINE,
+            meter: None,
+            wants_metadata: false,
+        })
     }
 
     pub fn set_token(&self, token: Option<SecretString>) {
@@ -180,9 +194,11 @@ impl Api {
         }
         if self.wants_metadata {
             let list = if path.contains("&watch=") { "" } else { "List" };
-            request = request.header(header::ACCEPT, format!("{JSON};as=PartialObjectMetadata{list};g=meta.k8s.io;v=v1"));
+            request =
+                request.header(header::ACCEPT, format!("{JSON};as=PartialObjectMetadata{list};g=meta.k8s.io;v=v1"));
         }
-        let request = request .method(method)
+        let request = request
+            .method(method)
             .uri(path)
             .header(header::USER_AGENT, HeaderValue::from_static(USER_AGENT))
             .header(header::CONTENT_TYPE, HeaderValue::from_static(kind.unwrap_or(JSON)))

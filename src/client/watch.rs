@@ -6,7 +6,9 @@
 use std::time::Duration;
 
 use futures::{
-    StreamExt, future::BoxFuture, stream::{self, BoxStream},
+    StreamExt,
+    future::BoxFuture,
+    stream::{self, BoxStream},
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;

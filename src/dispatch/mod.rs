@@ -17,8 +17,10 @@ pub use model::{
     pod::Pod,
     queue::Queue,
     record::{Cause, Record},
-    reference::{Address, Kind}, registration::Registration, supply::{self, Supply},
+    reference::{Address, Kind},
+    registration::Registration,
     status::{Condition, Outcome, Progress, Status},
     step::{Notice, Order, Purpose, Reply, Step, Task, WorkerStep},
+    supply::{self, Supply},
 };
 pub use state::{Census, Dispatcher, QueueCensus, SecretWatch, Timing, WorkerCensus};

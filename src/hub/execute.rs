@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Shared, handshake::Connection, supplies::{delete_copy, write_copy}};
+use super::{
+    Shared,
+    handshake::Connection,
+    supplies::{delete_copy, write_copy},
+};
 use crate::{
     agenda::Failure,
     api::names,
@@ -33,11 +37,7 @@ pub async fn execute(shared: Arc<Shared>, worker: Option<Arc<Connection>>, order
     answer
 }
 
-async fn request(
-    shared: &Shared,
-    worker: Option<&Connection>,
-    step: &Step,
-) -> Result<Reply, Error> {
+async fn request(shared: &Shared, worker: Option<&Connection>, step: &Step) -> Result<Reply, Error> {
     let (api, claimed) = (&shared.context.api, &shared.claimed);
     let registration = |json: String| Ok(Reply::Registration(Registration::decode(&json)?.into()));
     match step {
@@ -69,7 +69,7 @@ async fn request(
 }
 
 async fn on_worker(shared: &Shared, api: &Api, step: &WorkerStep) -> Result<Reply, Error> {
-let owner = &*shared.owner;
+    let owner = &*shared.owner;
     let mirror = |json: String| Ok(Reply::Mirror(WorkerJob::decode(&json, owner)?));
     let namespace = |json: String| Ok(Reply::Namespace(Namespace::decode(&json, owner)?));
     match step {
@@ -97,8 +97,8 @@ let owner = &*shared.owner;
             api.delete(&PODS.at(&id.key), &json!({"preconditions": {"uid": id.uid}})).await.map(|_| Reply::Done)
         }
         WorkerStep::WriteCopy { address, old, .. } => write_copy(shared, api, address, old.as_ref()).await,
-WorkerStep::DeleteCopy(kind, id) => delete_copy(api, *kind, id).await,
-WorkerStep::Inspect { job, .. } => inspect(api, owner, job).await,
+        WorkerStep::DeleteCopy(kind, id) => delete_copy(api, *kind, id).await,
+        WorkerStep::Inspect { job, .. } => inspect(api, owner, job).await,
         WorkerStep::CreateNamespace(name, labels) => {
             let mut metadata = Namespace::metadata(labels, owner, None);
             metadata["name"] = json!(name);

@@ -15,12 +15,13 @@ use crate::{
     client::{
         Api, Error, cluster_uid,
         paths::{
-            ACCESS_REVIEWS, CLAIMS, CONFIG_MAPS, SERVICES, SERVICE_ACCOUNTS, JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES, RESOURCE_QUOTAS,
-            RUNTIME_CLASSES, Resource,
+            ACCESS_REVIEWS, CLAIMS, CONFIG_MAPS, JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES,
+            RESOURCE_QUOTAS, RUNTIME_CLASSES, Resource, SERVICE_ACCOUNTS, SERVICES,
         },
     },
     dispatch::{Identity, Outage, Silence},
-    observe::Uid, text::clean,
+    observe::Uid,
+    text::clean,
 };
 
 /// A worker that takes longer for a trivial request counts as not answering.
@@ -46,8 +47,8 @@ const RIGHTS: [(Resource, &str, &[&str]); 13] = [
 pub struct Connection {
     pub api: Api,
     pub identity: Identity,
-/// The UID of the hub.
-pub owner: Uid,
+    /// The UID of the hub.
+    pub owner: Uid,
     /// Its link has given it up. Requests that hang on it must not hold up those on the next.
     pub closed: CancellationToken,
     /// A request was refused for lack of a permission since the last check.

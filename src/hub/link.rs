@@ -15,7 +15,8 @@ use super::{
     Message, Shared,
     handshake::{Connection, PROBE_DEADLINE, outage},
     links::Source,
-    login::{Access, Login}, supplies,
+    login::{Access, Login},
+    supplies,
 };
 use crate::{
     client::{
@@ -24,7 +25,7 @@ use crate::{
             JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES, RESOURCE_QUOTAS, RUNTIME_CLASSES, with,
         },
     },
-    dispatch::{Kind, Shelf, Outage, Pod, WorkerInput, WorkerJob},
+    dispatch::{Kind, Outage, Pod, Shelf, WorkerInput, WorkerJob},
     observe::{Change, Decoded, Name},
     placement::{Namespace, Node, Policy, PolicyKind},
     server::RETRIES,
@@ -115,7 +116,9 @@ impl Link {
 
     async fn serve(&mut self, access: Access) -> Result<Infallible, End> {
         let (server, asked) = (access.server.clone(), Timestamp::now());
-        let connection = Arc::new(Connection::open(access, self.shared.owner.clone()).await.map_err(|error| outage(error, &server, asked))?);
+        let connection = Arc::new(
+            Connection::open(access, self.shared.owner.clone()).await.map_err(|error| outage(error, &server, asked))?,
+        );
         let _closer = connection.closed.drop_guard_ref();
         connection.check_rights().await?;
         self.present(&connection, asked).await?;

@@ -24,7 +24,8 @@ use self::{
     execute::execute,
     link::{Report, Session},
     links::{Links, Secret},
-    metrics::Metrics, supplies::SecretWatches,
+    metrics::Metrics,
+    supplies::SecretWatches,
 };
 use crate::{
     agenda::Failure,
@@ -34,7 +35,7 @@ use crate::{
         paths::{JOBS, NAMESPACES, PRIORITY_CLASSES, QUEUES, SECRETS, WORKER_CLUSTERS, with},
         plugin::Plugins,
     },
-    dispatch::{Census, Dispatcher, HubJob, Input, Kind, Shelf, Order, Queue, Registration, Reply, WorkerInput},
+    dispatch::{Census, Dispatcher, HubJob, Input, Kind, Order, Queue, Registration, Reply, Shelf, WorkerInput},
     observe::{Change, Uid},
     placement::{Namespace, Policy, PolicyKind},
     server::{self, Context, Controller, RETRIES, Telemetry},
@@ -61,7 +62,9 @@ struct Shared {
 struct Hub {
     shared: Arc<Shared>,
     dispatcher: Dispatcher,
-    links: Links, secret_watches: SecretWatches, }
+    links: Links,
+    secret_watches: SecretWatches,
+}
 
 pub async fn run(
     api: Api,
@@ -79,9 +82,16 @@ pub async fn run(
     server::run(api, telemetry, stop, |context| {
         let shared = Arc::new(Shared { metrics: Metrics::new(&context.telemetry)?, context, owner, claimed, plugins });
         watch(&shared);
-[Kind::ConfigMap, Kind::Service].map(|kind| tokio::spawn(supplies::follow_hub(shared.clone(), Shelf::all(kind))));
+        for kind in [Kind::ConfigMap, Kind::Service] {
+            tokio::spawn(supplies::follow_hub(shared.clone(), Shelf::all(kind)));
+        }
         scrape::serve(&shared);
-        Ok(Hub { dispatcher: Dispatcher::new(shared.owner.clone()), links: Links::default(), secret_watches: <_>::default(), shared })
+        Ok(Hub {
+            dispatcher: Dispatcher::new(shared.owner.clone()),
+            links: Links::default(),
+            secret_watches: <_>::default(),
+            shared,
+        })
     })
     .await
 }
@@ -132,7 +142,7 @@ impl Controller for Hub {
 
     fn decide(&mut self, now: Timestamp) -> Option<Timestamp> {
         self.secret_watches.update(self.dispatcher.take_secret_watches(), &self.links, &self.shared);
-for order in self.dispatcher.orders(now) {
+        for order in self.dispatcher.orders(now) {
             let worker = order.step.worker().and_then(|worker| self.links.connection(worker));
             let request = execute(self.shared.clone(), worker, order.clone());
             self.shared.context.send(request, |answer| Message::Reply(order.into(), answer));

@@ -58,7 +58,8 @@ pub fn watch(api: &Api, Shelf { kind, namespace }: &Shelf, owner: &Name, also: &
         Kind::ServiceAccount => "metadata.namespace!=kube-system,metadata.name!=default",
         Kind::PersistentVolumeClaim | Kind::Service => "metadata.namespace!=kube-system",
     };
-    let path = with(&resource(kind).within(namespace.as_deref().unwrap_or("")), "fieldSelector", selector.to_owned() + also);
+    let path =
+        with(&resource(kind).within(namespace.as_deref().unwrap_or("")), "fieldSelector", selector.to_owned() + also);
     let api = if kind.is_known_by_metadata() { api.for_metadata() } else { api.clone() };
     Watch::new(&api, path, move |json| Supply::decode(kind, json, &owner).map(Some))
 }
@@ -114,7 +115,9 @@ pub async fn write_copy(shared: &Shared, worker: &Api, address: &Address, old: O
         None => worker.create(&resource(kind).within(&address.key.namespace), &copy).await,
         Some(old) => match worker.replace(&path, &old.fence(copy)).await {
             // A Secret's type cannot change, so its copy is made anew.
-            Err(error) if error.code() == Some(422) && kind == Kind::Secret => return delete_copy(worker, kind, old).await,
+            Err(error) if error.code() == Some(422) && kind == Kind::Secret => {
+                return delete_copy(worker, kind, old).await;
+            }
             answer => answer,
         },
     };

@@ -7,6 +7,7 @@ use super::{
     Edit,
     controller::status_of,
     store::uid,
+    world::SETTINGS,
     world::{NAMESPACE, URGENT, World},
 };
 use crate::objects::{count, merged, text};
@@ -35,6 +36,7 @@ impl World {
             8 | 9 if !is_elastic && spec["completions"] != size => self.edit(&job, json!({"parallelism": size})),
             10 | 11 => self.delete_mirror(worker, &job),
             12 => self.set_limit(2 * size),
+            13 if size == 1 => self.edit_settings(),
             _ => self.operate(worker),
         }
     }
@@ -55,6 +57,7 @@ impl World {
             (6, json!({"activeDeadlineSeconds": 60})),
             (8, json!({"suspend": true})),
             (3, json!({"template": {"spec": {"priorityClassName": URGENT}}})),
+            (4, json!({"template": {"spec": {"volumes": [{"configMap": {"name": SETTINGS}}]}}})),
             (8, json!({"template": {"spec": {"volumes": claim}}})),
         ];
         for (_, extra) in extras.into_iter().filter(|(rarity, _)| random.u32(..*rarity) == 0) {
@@ -106,6 +109,10 @@ impl World {
             Some(_) => site.orphan(job),
         }
         self.note(format!("delete {job} on worker {worker} by hand, with policy {policy}"));
+    }
+
+    fn edit_settings(&mut self) {
+        self.hub.config_maps.patch(&Key::new(NAMESPACE, SETTINGS), json!({"data": {"key": self.now}}));
     }
 
     fn operate(&mut self, worker: usize) {

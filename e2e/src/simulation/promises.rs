@@ -18,6 +18,7 @@ use super::{
     replica::Replica,
     site::{Site, is_running, is_unfinished},
     store::{Store, uid},
+    world::{Hub, SETTINGS},
 };
 use crate::objects::{count, key, text};
 
@@ -218,7 +219,7 @@ fn validate(spec: &Value, old: &Status, new: &Status) -> Result<()> {
 }
 
 /// What keeps the world from being at rest: an unfinished Job, or something left on a worker.
-pub fn unrest(jobs: &Store, sites: &[Site]) -> Option<String> {
+pub fn unrest(Hub { jobs, config_maps, .. }: &Hub, sites: &[Site]) -> Option<String> {
     let unfinished = jobs.all().find(|job| !status_of(job).is_finished());
     let is_kept = |mirror: &Value| {
         let job = jobs.get(&key(mirror)).filter(|job| uid(job) == label(mirror, names::JOB_UID));
@@ -226,5 +227,11 @@ pub fn unrest(jobs: &Store, sites: &[Site]) -> Option<String> {
     };
     let mirror = sites.iter().flat_map(|site| site.jobs.all()).find(|job| job["foreign"] != true && !is_kept(job));
     let pod = sites.iter().flat_map(|site| site.pods.all()).find(|pod| is_unfinished(pod));
-    unfinished.or(mirror).or(pod).map(Value::to_string)
+    let has_wrong_copies = |site: &&Site| {
+        let is_used = site.jobs.all().any(|job| job["spec"]["template"].to_string().contains(SETTINGS));
+        let data = |map: &Value| map["data"]["key"].clone();
+        !site.config_maps.all().map(data).eq(config_maps.all().filter(|_| is_used).map(data))
+    };
+    let copies = sites.iter().find(has_wrong_copies).map(|site| format!("the copies on {}", site.name));
+    unfinished.or(mirror).or(pod).map(Value::to_string).or(copies)
 }

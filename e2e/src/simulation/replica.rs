@@ -2,16 +2,19 @@
 
 use jiff::Timestamp;
 use jobferry::{
-    dispatch::{Dispatcher, Identity, Input, Outage, Pod, Queue, Registration, Silence, WorkerInput, WorkerJob},
+    dispatch::{
+        Dispatcher, Identity, Input, Kind, Outage, Pod, Queue, Registration, Shelf, Silence, StockNews, Supply,
+        WorkerInput, WorkerJob,
+    },
     placement::{Namespace, Node, Policy, PolicyKind},
 };
 
-use super::{site::Site, world::Hub};
+use super::{site::Site, store::Store, world::Hub};
 use crate::objects::decode_job;
 
 pub const OWNER: &str = "the-hub";
-pub const HUB_FEEDS: usize = 5;
-pub const WORKER_FEEDS: usize = 4;
+pub const HUB_FEEDS: usize = 6;
+pub const WORKER_FEEDS: usize = 6;
 
 pub struct Replica {
     /// A restarted replica has a new one, and gets no replies to the old one's requests.
@@ -58,6 +61,7 @@ impl Replica {
                 .classes
                 .watch(position, |json| Policy::decode(PolicyKind::PriorityClass, json).map(Some))
                 .map(Input::PriorityClasses),
+            4 => stock(&hub.config_maps, Kind::ConfigMap, position, Input::Stock),
             _ => hub.namespaces.watch(position, |json| Namespace::decode(json, OWNER).map(Some)).map(Input::Namespaces),
         };
         input.map(|input| self.dispatcher.observe(input, now)).is_some()
@@ -72,6 +76,8 @@ impl Replica {
             0 => site.jobs.watch(position, |json| WorkerJob::decode(json, OWNER).map(Some)).map(WorkerInput::Jobs),
             1 => site.pods.watch(position, unfinished).map(WorkerInput::Pods),
             2 => site.nodes.watch(position, |json| Node::decode(json).map(Some)).map(WorkerInput::Nodes),
+            3 => stock(&site.config_maps, Kind::ConfigMap, position, WorkerInput::Stock),
+            4 => stock(&site.claims, Kind::PersistentVolumeClaim, position, WorkerInput::Stock),
             _ => site
                 .namespaces
                 .watch(position, |json| Namespace::decode(json, OWNER).map(Some))
@@ -115,4 +121,10 @@ impl Replica {
     fn tell(&mut self, site: &Site, input: WorkerInput, now: Timestamp) {
         self.dispatcher.observe(Input::Worker(site.name.into(), input), now);
     }
+}
+
+fn stock<T>(store: &Store, kind: Kind, position: &mut Option<usize>, wrap: fn(Shelf, StockNews) -> T) -> Option<T> {
+    store
+        .watch(position, |json| Supply::decode(kind, json, OWNER).map(Some))
+        .map(|change| wrap(Shelf::all(kind), Ok(change)))
 }

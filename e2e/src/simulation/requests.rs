@@ -4,7 +4,9 @@ use anyhow::{Result, ensure};
 use jobferry::{
     agenda::Failure,
     api::names,
-    dispatch::{Pod, Purpose, Queue, Registration, Reply, Status, Step, WorkerJob, WorkerStep, manifest},
+    dispatch::{
+        Pod, Purpose, Queue, Registration, Reply, Status, Step, Supply, WorkerJob, WorkerStep, manifest, supply,
+    },
     observe::{Id, Key},
     placement::Namespace,
 };
@@ -16,6 +18,7 @@ use super::{
     replica::OWNER,
     site::Site,
     store::{Store, uid},
+    world::Hub,
     world::World,
 };
 use crate::objects::{decode_job, merged};
@@ -59,7 +62,7 @@ impl World {
                     Promises::retires(mirror, &self.hub.jobs)?;
                 }
                 let before = foreign(&self.sites[worker]);
-                let answer = on_worker(&mut self.sites[worker], step, self.plan.sabotage);
+                let answer = on_worker(&mut self.sites[worker], &self.hub, step, self.plan.sabotage);
                 ensure!(foreign(&self.sites[worker]) == before, "a foreign Job was changed");
                 if let (WorkerStep::CreateMirror { is_held: false, job, .. }, Ok(Reply::Mirror(made))) = (step, &answer)
                 {
@@ -95,12 +98,12 @@ impl World {
         {
             let worker = self.worker_named(worker);
             let step = WorkerStep::CreateMirror { job, attempt: 1, is_held: false, fitting: Box::default() };
-            _ = on_worker(&mut self.sites[worker], &step, None);
+            _ = on_worker(&mut self.sites[worker], &self.hub, &step, None);
         }
     }
 }
 
-fn on_worker(site: &mut Site, step: &WorkerStep, sabotage: Option<Sabotage>) -> Answer {
+fn on_worker(site: &mut Site, hub: &Hub, step: &WorkerStep, sabotage: Option<Sabotage>) -> Answer {
     let mirror = |job: &Value| Reply::Mirror(worker_job(job));
     let namespace = |made: &Value| Reply::Namespace(Namespace::decode(&made.to_string(), OWNER).expect("a namespace"));
     match step {
@@ -123,6 +126,21 @@ fn on_worker(site: &mut Site, step: &WorkerStep, sabotage: Option<Sabotage>) -> 
         WorkerStep::Retire(id) => site.jobs.check(id).and_then(|()| delete(&mut site.jobs, id)),
         WorkerStep::DeleteMirror(id) => delete(&mut site.jobs, id),
         WorkerStep::DeletePod(id) => delete(&mut site.pods, id),
+        WorkerStep::WriteCopy { address, old, .. } => {
+            let source = hub.config_maps.get(&address.key).map(Value::to_string);
+            let copy = supply::copy(address, source.as_deref(), OWNER).expect("a ConfigMap").expect("a copy");
+            let copy = merged(copy, json!({"metadata": {"namespace": address.key.namespace}}));
+            let made = match old {
+                Some(old) => site.config_maps.patch_if(old, copy),
+                None => site.config_maps.create(copy),
+            };
+            made.map(|made| Reply::Copy(Supply::decode(address.kind, &made.to_string(), OWNER).expect("a copy")))
+        }
+        WorkerStep::DeleteCopy(_, id) => {
+            site.config_maps.check(id)?;
+            site.config_maps.remove(&id.key);
+            Ok(Reply::Done)
+        }
         WorkerStep::Inspect { job, .. } => {
             let pods = site.pods.all().filter(|pod| pod["metadata"]["labels"][names::JOB_UID] == *job.uid);
             let pods = pods.map(|pod| Pod::decode(&pod.to_string(), OWNER).expect("a pod")).collect();

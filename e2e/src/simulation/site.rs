@@ -4,7 +4,10 @@ use jiff::Timestamp;
 use jobferry::observe::Key;
 use serde_json::{Value, json};
 
-use super::store::{Store, is_deleting, uid};
+use super::{
+    store::{Store, is_deleting, uid},
+    world::NAMESPACE,
+};
 use crate::objects::{key, node, text};
 
 const CPUS: u64 = 4;
@@ -16,6 +19,8 @@ pub struct Site {
     pub pods: Store,
     pub nodes: Store,
     pub namespaces: Store,
+    pub config_maps: Store,
+    pub claims: Store,
     pub is_cut: bool,
     pub first_cut: Option<Timestamp>,
 }
@@ -34,10 +39,11 @@ fn cpus(pod: &Value) -> u64 {
 
 impl Site {
     pub fn new(name: &'static str) -> Self {
-        let [jobs, pods, mut nodes, namespaces] =
-            ["job", "pod", "node", "ns"].map(|kind| Store::new(format!("{name}-{kind}")));
+        let [jobs, pods, mut nodes, namespaces, config_maps, mut claims] =
+            ["job", "pod", "node", "ns", "map", "claim"].map(|kind| Store::new(format!("{name}-{kind}")));
         _ = nodes.create(node("only", json!({"cpu": CPUS.to_string()})));
-        Self { name, jobs, pods, nodes, namespaces, is_cut: false, first_cut: None }
+        _ = claims.create(json!({"metadata": {"name": "data", "namespace": NAMESPACE}}));
+        Self { name, jobs, pods, nodes, namespaces, config_maps, claims, is_cut: false, first_cut: None }
     }
 
     pub fn pods_of(&self, mirror: &Value) -> impl Iterator<Item = &Value> {

@@ -20,8 +20,17 @@ fn explore(seeds: impl Iterator<Item = u64>) -> BTreeMap<String, usize> {
 #[test]
 fn the_promises_hold_under_faults() {
     let seen = explore(0..40);
-    let steps =
-        ["seed_mirror", "suspend_mirror", "retire_mirror", "delete_mirror", "delete_pod", "inspect_mirror", "read_job"];
+    let steps = [
+        "seed_mirror",
+        "suspend_mirror",
+        "retire_mirror",
+        "delete_mirror",
+        "delete_pod",
+        "inspect_mirror",
+        "read_job",
+        "write_copy",
+        "delete_copy",
+    ];
     let causes = [
         "Suspend",
         "Drain",

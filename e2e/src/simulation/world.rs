@@ -63,12 +63,16 @@ fn actions(random: &mut Rng) -> Vec<Action> {
     weights.into_iter().flat_map(|(action, weight)| std::iter::repeat_n(action, weight << random.u32(..4))).collect()
 }
 
+/// The one ConfigMap.
+pub const SETTINGS: &str = "settings";
+
 pub struct Hub {
     pub jobs: Store,
     pub workers: Store,
     pub namespaces: Store,
     pub queues: Store,
     pub classes: Store,
+    pub config_maps: Store,
 }
 
 /// A request, on its way there or back.
@@ -95,9 +99,10 @@ pub struct World {
 
 impl World {
     pub fn new(plan: Plan) -> Self {
-        let [jobs, mut workers, mut namespaces, queues, mut classes] =
-            ["job", "worker", "ns", "queue", "class"].map(|kind| Store::new(kind.into()));
+        let [jobs, mut workers, mut namespaces, queues, mut classes, mut config_maps] =
+            ["job", "worker", "ns", "queue", "class", "map"].map(|kind| Store::new(kind.into()));
         _ = classes.create(json!({"metadata": {"name": URGENT}, "value": 10}));
+        _ = config_maps.create(json!({"metadata": {"name": SETTINGS, "namespace": NAMESPACE}}));
         _ = namespaces.create(json!({"metadata": {"name": NAMESPACE}}));
         for name in WORKERS {
             let spec = json!({"kubeconfigSecretRef": {"name": name}, "lostAfter": format!("{LOST_AFTER:?}"), "startTimeout": "30s"});
@@ -112,7 +117,7 @@ impl World {
             actions: actions(&mut random),
             random,
             now: Timestamp::constant(1_800_000_000, 0),
-            hub: Hub { jobs, workers, namespaces, queues, classes },
+            hub: Hub { jobs, workers, namespaces, queues, classes, config_maps },
             sites: WORKERS.map(Site::new).into(),
             promises: Promises::default(),
             report: Report { writes: 0, seen: [].into(), histories: [].into() },
@@ -314,7 +319,7 @@ impl World {
         self.sites[0].is_cut = false;
         self.set_limit(2);
         self.run_until(|world| {
-            unrest(&world.hub.jobs, &world.sites).or(world.flights.first().map(|flight| flight.order.task.to_string()))
+            unrest(&world.hub, &world.sites).or(world.flights.first().map(|flight| flight.order.task.to_string()))
         })
     }
 

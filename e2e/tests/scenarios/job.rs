@@ -101,7 +101,9 @@ impl Stage {
 
     /// Gives a worker the claim of [`mounting_a_claim`], bound so that the scheduler accepts it.
     pub fn provide_claim(&self, worker: &Cluster) {
-        self.make_namespace(worker, json!({names::ACCEPT_JOBS: "true"}));
+        if worker.get(&self.namespace_path()).is_null() {
+            self.make_namespace(worker, json!({names::ACCEPT_JOBS: "true"}));
+        }
         let size = json!({"storage": "1Gi"});
         let volume =
             json!({"capacity": size, "accessModes": ["ReadWriteMany"], "nfs": {"server": "nfs.invalid", "path": "/"}});

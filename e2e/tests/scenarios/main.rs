@@ -23,6 +23,7 @@ mod policy;
 mod preemption;
 mod properties;
 mod queues;
+mod references;
 mod reporter;
 mod rules;
 mod scheduling;

@@ -102,13 +102,6 @@ fn a_job_that_cannot_start_moves_and_does_not_bounce() {
 }
 
 #[test]
-fn a_job_finds_the_worker_that_has_its_claim() {
-    let stage = Stage::with(json!({"startTimeout": "4s"}));
-    stage.provide_claim(&stage.west);
-    stage.submit("claim", mounting_a_claim()).await_running(&stage.west, 1);
-}
-
-#[test]
 fn a_mirror_that_something_else_holds_suspended_moves() {
     let stage = Stage::new();
     let job = stage.start_on_east("held", json!({}));

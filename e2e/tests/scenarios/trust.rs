@@ -36,6 +36,16 @@ fn the_hubs_account_on_a_worker_reaches_only_its_own_objects_in_open_namespaces(
         level.iter().for_each(|level| labels["pod-security.kubernetes.io/enforce"] = json!(level));
         manifest(east, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}))
     };
+    let owned = |kind: &str, version: &str, namespace: &str, fields: Value| {
+        let metadata = json!({"name": "new", "namespace": namespace, "labels": {names::OWNER: hub}});
+        manifest(east, merged(json!({"apiVersion": version, "kind": kind, "metadata": metadata}), fields))
+    };
+    let binding = |namespace: &str, role: &str, user: &str| {
+        let fields =
+            json!({"roleRef": {"kind": "ClusterRole", "name": role}, "subjects": [{"kind": "User", "name": user}]});
+        owned("RoleBinding", "rbac.authorization.k8s.io/v1", namespace, fields)
+    };
+    east.create(&paths::CONFIG_MAPS.within(ours), json!({"metadata": {"name": "local"}}));
     let refused = [
         (job("kube-system", &hub), "system's namespaces"),
         (job(&closed, &hub), "not open"),
@@ -48,7 +58,12 @@ fn the_hubs_account_on_a_worker_reaches_only_its_own_objects_in_open_namespaces(
         (namespace("fresh", Some("privileged")), "privileged"),
         (namespace("fresh", None), "privileged"),
         (namespace("kube-fresh", Some("baseline")), "system's namespaces"),
-        (format!("get secrets -n {ours}"), "cannot list"),
+        (format!("get secrets -n {closed}"), "cannot list"),
+        ("get secrets -n kube-system".into(), "cannot list"),
+        (owned("Secret", "v1", ours, json!({})), "cannot create"),
+        (owned("ConfigMap", "v1", &closed, json!({})), "not open"),
+        (format!("delete configmap local -n {ours}"), "only objects that it made"),
+        (owned("Service", "v1", ours, json!({"spec": {"ports": [{"port": 80}]}})), "only headless"),
         ("label node east-1 a=b".into(), "cannot "),
         ("create clusterrolebinding more --clusterrole=admin --user=x".into(), "cannot create"),
     ];
@@ -59,6 +74,13 @@ fn the_hubs_account_on_a_worker_reaches_only_its_own_objects_in_open_namespaces(
         refused.iter().for_each(|(line, why)| assert_contains(attempt(east, user, line).expect_err(line), why));
         let allowed = [job(ours, &hub), job("default", &hub), namespace("fresh", Some("baseline"))];
         allowed.iter().for_each(|line| _ = attempt(east, user, line).unwrap());
+
+        let account = user.rsplit(':').next().unwrap();
+        let role = names::namespace_role(account);
+        attempt(east, user, &binding(ours, &role, user)).unwrap();
+        for line in [binding(&closed, &role, user), binding(ours, &role, "friend"), binding(ours, account, user)] {
+            assert_contains(attempt(east, user, &line).unwrap_err(), "ValidatingAdmissionPolicy");
+        }
     }
     assert_contains(attempt(east, &joined, &job("default", &json!("another-hub"))).unwrap_err(), "that it made");
     terminal.run("leave east --drain").unwrap();

@@ -88,7 +88,12 @@ async fn clean(worker: &Side, account: &Account) -> Result<()> {
     for binding in worker.list(&with(&ROLE_BINDINGS.all(), "fieldSelector", bound)).await? {
         worker.delete(&ROLE_BINDINGS.at(&Meta::of(&binding.to_string())?.id().key)).await?;
     }
-    for object in [account.objects()?, account.secret_rights()?].concat().iter().rev().filter(|object| object["kind"] != "Namespace") {
+    for object in [account.objects()?, account.secret_rights()?]
+        .concat()
+        .iter()
+        .rev()
+        .filter(|object| object["kind"] != "Namespace")
+    {
         worker.withdraw(&objects::path(object)).await?;
     }
     say(format!("Removed the hub's rights from {}. Namespaces that Jobs ran in stay.", worker.context));

@@ -23,7 +23,10 @@ use self::{
 use super::output::{print, say};
 use crate::{
     api::names,
-    client::{kubeconfig, paths::{SECRETS, WORKER_CLUSTERS, with}},
+    client::{
+        kubeconfig,
+        paths::{SECRETS, WORKER_CLUSTERS, with},
+    },
     dispatch::Registration,
     observe::Key,
 };
@@ -102,7 +105,9 @@ struct Plan {
     account: Account,
     stored: Stored,
     address: Address,
-    copies_secrets: bool, namespaces: Vec<Value>, agent: Vec<Value>,
+    copies_secrets: bool,
+    namespaces: Vec<Value>,
+    agent: Vec<Value>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -125,7 +130,7 @@ impl Plan {
         Ok(Self {
             account: Account::new(&hub.side.uid, user),
             copies_secrets: args.copy_secrets.or(hub.own.as_ref().map(|own| own.spec.copy_secrets)).unwrap_or(false),
-address: Address::choose(args, &stored, &worker).await?,
+            address: Address::choose(args, &stored, &worker).await?,
             namespaces: namespaces::plan(&args.namespace, &hub, &worker).await?,
             agent: if args.agent { agent::plan(args.image.as_deref(), &hub, &worker).await? } else { Vec::new() },
             hub,
@@ -151,8 +156,8 @@ address: Address::choose(args, &stored, &worker).await?,
         let outcome = hub.await_ready(&digest, args.timeout.unsigned_abs()).await;
         // Even if the hub is away: the old token may have leaked, and the hub will find the new one.
         credential::revoke_others(worker, account, token.as_ref()).await?;
- outcome?;
- self.end_copying(args.timeout.unsigned_abs()).await
+        outcome?;
+        self.end_copying(args.timeout.unsigned_abs()).await
     }
 
     fn rights(&self) -> Result<Vec<Value>> {
@@ -168,7 +173,10 @@ address: Address::choose(args, &stored, &worker).await?,
         }
         let copies = with(&SECRETS.all(), "labelSelector", format!("{}={}", names::OWNER, self.hub.side.uid));
         let gone = side::poll(async || Ok(worker.list(&copies).await?.is_empty().then_some(())));
-        tokio::time::timeout(timeout, gone).await.ok().context("the hub has not deleted its copies of Secrets yet")??;
+        tokio::time::timeout(timeout, gone)
+            .await
+            .ok()
+            .context("the hub has not deleted its copies of Secrets yet")??;
         for object in &rights {
             worker.withdraw(&objects::path(object)).await?;
         }

@@ -14,7 +14,6 @@ pub const JOIN: &str = "join";
 const SECRETS_MANIFEST: &str = include_str!("../../../manifests/worker-copy-secrets.yaml");
 
 pub struct Account {
-    
     pub name: String,
     /// It has the rights, instead of a service account.
     pub plugin_user: Option<String>,

@@ -6,7 +6,9 @@
 use super::{
     Decision,
     draft::{Draft, Shown},
-    life::{View, history, mistake}, moves, supplies::Readiness,
+    life::{View, history, mistake},
+    moves,
+    supplies::Readiness,
 };
 use crate::{
     dispatch::{
@@ -196,7 +198,8 @@ impl<'a> Attempt<'a> {
         let is_held = !(self.place.direct && self.view.memory.attempt.is_unsent);
         let step = match self.gate()? {
             Gate::Open if !self.readiness().is_complete() => return None,
-Gate::Open => { let nodes = self.view.scheduler.site(self.worker.name())?.steering(&job.id.uid);
+            Gate::Open => {
+                let nodes = self.view.scheduler.site(self.worker.name())?.steering(&job.id.uid);
                 let fitting =
                     Fitting { size: self.place.size.clone(), narrowed_to, is_classless: self.place.classless, nodes };
                 WorkerStep::CreateMirror { job: job.clone(), attempt: self.number, is_held, fitting: fitting.into() }

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 
 use super::{
     Decision, attempt,
-    draft::{Draft, Shown, say}, supplies::Readiness, };
+    draft::{Draft, Shown, say},
+    supplies::Readiness,
+};
 use crate::{
     dispatch::{
         model::{
@@ -27,8 +29,8 @@ pub struct View<'a> {
     pub namespace: Option<&'a Namespace>,
     pub memory: &'a Memory,
     /// The hub's.
-pub stock: &'a Stock,
-pub fleet: &'a Fleet,
+    pub stock: &'a Stock,
+    pub fleet: &'a Fleet,
     pub scheduler: &'a Scheduler,
     pub now: Timestamp,
 }

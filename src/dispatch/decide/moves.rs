@@ -18,7 +18,8 @@ use crate::{
         step::{Purpose, WorkerStep},
     },
     placement::Gate,
-    text::clean, time::{after, doubled, whole_seconds},
+    text::clean,
+    time::{after, doubled, whole_seconds},
 };
 
 /// The Job controller waits at most this long before it replaces a failed pod.
@@ -176,7 +177,11 @@ fn stop(attempt: &Attempt, mirror: &Mirror) -> Option<WorkerStep> {
 fn note_setback(attempt: &Attempt, cause: Cause, draft: &mut Draft) {
     let timeout = attempt.worker.spec().start_timeout;
     let trouble = attempt.view.memory.attempt.trouble.as_ref().map(|trouble| trouble.message.clone());
-    let trouble = attempt.readiness().lack().or(trouble).map_or_else(String::new, |why| format!(": {}", clean(&why, MAX_TROUBLE_BYTES)));
+    let trouble = attempt
+        .readiness()
+        .lack()
+        .or(trouble)
+        .map_or_else(String::new, |why| format!(": {}", clean(&why, MAX_TROUBLE_BYTES)));
     let ((first, longest), why) = if cause == Cause::Refused {
         (PAUSE_AFTER_REFUSAL, format!("refused the Job{trouble}"))
     } else if cause == Cause::StartTimeout {

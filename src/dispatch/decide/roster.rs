@@ -71,7 +71,12 @@ fn finalizer(worker: &Worker, jobs: usize) -> Option<Step> {
 /// Whether we may stop looking after the worker.
 fn is_clean(worker: &Worker) -> bool {
     match worker.link {
-        Link::Up => worker.mirrors().all(|mirror| mirror.is_deleting) && worker.orphans.is_empty() && !worker.stock.is_listing() && worker.stock.copies().next().is_none(),
+        Link::Up => {
+            worker.mirrors().all(|mirror| mirror.is_deleting)
+                && worker.orphans.is_empty()
+                && !worker.stock.is_listing()
+                && worker.stock.copies().next().is_none()
+        }
         Link::Connecting(_) => false,
         Link::Down(_) => worker.spec().out_of_service || !(is_unseen(worker) || worker.mirrors().any(may_run)),
     }

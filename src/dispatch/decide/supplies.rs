@@ -14,7 +14,8 @@ use crate::{
         },
         state::{Found, Stock, Worker},
     },
-    observe::Key, placement::Namespace,
+    observe::Key,
+    placement::Namespace,
     time::after,
 };
 
@@ -40,7 +41,7 @@ pub struct Readiness {
     lacks: Vec<String>,
     /// A list that decides this is due by then.
     pub known_by: Option<Timestamp>,
-    pub awaits_copies: bool,
+    awaits_copies: bool,
 }
 
 impl Readiness {
@@ -57,9 +58,10 @@ impl Readiness {
                     all.known_by = all.known_by.max(Some(after(since, LIST_GRACE)));
                 }
                 Way::Pending(_) => all.lacks.push(format!("it is not known yet where {address} exists")),
-                Way::Copy(stamp) => match worker.stock.refusals.get(address) {
+                Way::Copy(stamp) if is_current(worker.stock.find(address), stamp) => {}
+                Way::Copy(_) => match worker.stock.refusals.get(address) {
                     Some(why) => all.lacks.push(format!("the copy of {address} was refused: {why}")),
-                    None => all.awaits_copies |= !is_current(worker.stock.find(address), stamp),
+                    None => all.awaits_copies = true,
                 },
             }
             if all.lacks.len() > MAX_NAMED {
@@ -87,7 +89,7 @@ pub fn upkeep(address: &Address, worker: &Worker, hub: &Stock, is_used: bool) ->
         Found::Present(_) | Found::Pending(_) | Found::Unreadable(_) => return None,
     };
     let id = copy.map(|copy| copy.id.clone());
-    let step = match is_used.then(|| way(address, worker, hub)) {
+    let step = match (is_used && copy.is_none_or(|copy| !copy.is_doomed)).then(|| way(address, worker, hub)) {
         Some(Way::Copy(stamp)) if copy.is_none_or(|copy| copy.copy_of != Some(stamp)) => {
             // A Job's own task makes the namespace, and a closed one takes nothing new.
             let is_open = worker.namespaces.get(&namespace_of(address)).is_some_and(Namespace::is_open);
@@ -136,7 +138,7 @@ fn way(address: &Address, worker: &Worker, hub: &Stock) -> Way {
 }
 
 fn is_current(found: Found, stamp: Stamp) -> bool {
-    matches!(found, Found::Present(copy) if copy.copy_of == Some(stamp))
+    matches!(found, Found::Present(copy) if copy.copy_of == Some(stamp) && !copy.is_doomed)
 }
 
 fn namespace_of(address: &Address) -> Key {

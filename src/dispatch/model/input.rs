@@ -4,7 +4,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{job::HubJob, mirror::WorkerJob, pod::Pod, queue::Queue, reference::{Address, Kind}, supply::Supply, registration::Registration};
+use super::{
+    job::HubJob,
+    mirror::WorkerJob,
+    pod::Pod,
+    queue::Queue,
+    reference::{Address, Kind},
+    registration::Registration,
+    supply::Supply,
+};
 use crate::{
     api::Lifetime,
     observe::{Change, Name, Uid},
@@ -18,7 +26,7 @@ pub enum Input {
     Registrations(Change<Box<Registration>>),
     Queues(Change<Box<Queue>>),
     PriorityClasses(Change<Policy>),
-Stock(Shelf, StockNews),
+    Stock(Shelf, StockNews),
     Worker(Name, WorkerInput),
 }
 
@@ -34,7 +42,7 @@ pub enum WorkerInput {
     Jobs(Change<WorkerJob>),
     Namespaces(Change<Namespace>),
     Policies(PolicyKind, Change<Policy>),
-Stock(Shelf, StockNews),
+    Stock(Shelf, StockNews),
 }
 
 /// What one watch covers of the objects that pods refer to.

@@ -9,7 +9,8 @@ use serde_json::value::RawValue;
 
 use super::{
     manifest::Source,
-    record::{Place, Record}, reference::{Kind, Reference, Referrer},
+    record::{Place, Record},
+    reference::{Kind, Reference, Referrer},
     status::{SUSPENDED, Status},
 };
 use crate::{
@@ -29,7 +30,7 @@ pub struct HubJob {
     pub template: ArcIntern<Template>,
     pub wishes: ArcIntern<Wishes>,
     pub references: Box<[Reference]>,
-/// It mounts a PersistentVolumeClaim, and is not marked portable.
+    /// It mounts a PersistentVolumeClaim, and is not marked portable.
     pub has_local_data: bool,
     pub status: Status,
     /// `None` if it is damaged or of a later format. Such a Job may be running anywhere.
@@ -118,7 +119,9 @@ impl HubJob {
             generation: meta.generation,
             created: meta.creation_timestamp.unwrap_or_default(),
             is_deleting: meta.is_deleting(),
-            has_local_data, references, wishes: Wishes::read(&meta, &template, is_gang),
+            has_local_data,
+            references,
+            wishes: Wishes::read(&meta, &template, is_gang),
             template,
             record,
             source: if status.is_finished() { Source::default() } else { Source::new(meta, wire.spec) },

@@ -207,7 +207,10 @@ mod tests {
         });
         let secrets = "abcdefgh".chars().map(|name| format!("Secret {name}, ")).collect::<String>();
         let maps = "abcd".chars().map(|name| format!("ConfigMap {name}, ")).collect::<String>();
-        assert_eq!(found(pod), format!("PersistentVolumeClaim data, {secrets}{maps}ServiceAccount robot, Service peers?"));
+        assert_eq!(
+            found(pod),
+            format!("PersistentVolumeClaim data, {secrets}{maps}ServiceAccount robot, Service peers?")
+        );
     }
 
     #[test]

@@ -10,9 +10,11 @@ use super::{
     mirror::WorkerJob,
     pod::Pod,
     queue::Queue,
-    record::Cause, reference::{Address, Kind}, supply::{Stamp, Supply},
+    record::Cause,
+    reference::{Address, Kind},
     registration::Registration,
     status::{Progress, Status},
+    supply::{Stamp, Supply},
 };
 use crate::{
     agenda::{Route, Urgency},
@@ -35,8 +37,8 @@ pub enum Task {
     Orphan(Name, Key),
     /// A namespace that we may have made on a worker.
     Namespace(Name, Key),
-/// An object on a worker that is, or has to be, a copy of ours.
-Copy(Name, Address),
+    /// An object on a worker that is, or has to be, a copy of ours.
+    Copy(Name, Address),
 }
 
 impl fmt::Display for Task {
@@ -48,7 +50,7 @@ impl fmt::Display for Task {
             Self::Stray(worker, key) => write!(f, "mirror {key} on worker {worker}"),
             Self::Orphan(worker, key) => write!(f, "pod {key} on worker {worker}"),
             Self::Copy(worker, Address { kind, key }) => write!(f, "{kind:?} {key} on worker {worker}"),
-Self::Namespace(worker, key) => write!(f, "namespace {} on worker {worker}", key.name),
+            Self::Namespace(worker, key) => write!(f, "namespace {} on worker {worker}", key.name),
         }
     }
 }
@@ -128,7 +130,11 @@ pub enum WorkerStep {
     CreateNamespace(Name, Labels),
     Relabel(Namespace, Labels),
     /// Reads the hub's object, and creates its copy or replaces the `old` one.
-    WriteCopy { address: Address, stamp: Stamp, old: Option<Id> },
+    WriteCopy {
+        address: Address,
+        stamp: Stamp,
+        old: Option<Id>,
+    },
     DeleteCopy(Kind, Id),
 }
 
@@ -167,8 +173,8 @@ impl Step {
             Self::On(_, WorkerStep::Inspect { .. }) => "inspect_mirror",
             Self::On(_, WorkerStep::CreateNamespace(..)) => "create_namespace",
             Self::On(_, WorkerStep::Relabel(..)) => "relabel_namespace",
-Self::On(_, WorkerStep::WriteCopy { .. }) => "write_copy",
-Self::On(_, WorkerStep::DeleteCopy(..)) => "delete_copy",
+            Self::On(_, WorkerStep::WriteCopy { .. }) => "write_copy",
+            Self::On(_, WorkerStep::DeleteCopy(..)) => "delete_copy",
         }
     }
 }
@@ -181,7 +187,8 @@ pub enum Reply {
     Queue(Box<Queue>),
     Mirror(WorkerJob),
     Namespace(Namespace),
-Copy(Supply), Inspected(Option<WorkerJob>, Vec<Pod>),
+    Copy(Supply),
+    Inspected(Option<WorkerJob>, Vec<Pod>),
     Done,
 }
 

@@ -22,6 +22,8 @@ pub struct Supply {
     /// If it is a copy of ours, the stamp that its source had.
     pub copy_of: Option<Stamp>,
     pub is_deleting: bool,
+    /// We have asked for this version to be deleted, which may happen at any time. No new Job must count on it.
+    pub is_doomed: bool,
 }
 objects!(Supply);
 
@@ -63,9 +65,10 @@ impl Supply {
         let wire: Wire = serde_json::from_str(json)?;
         let (meta, id) = (&wire.metadata, wire.metadata.id());
         // Tools that replicate objects to other namespaces take the labels along.
-        let is_ours = meta.label(names::OWNER) == Some(owner) && meta.annotation(names::MIRROR_OF) == Some(&id.key.to_string());
+        let is_ours =
+            meta.label(names::OWNER) == Some(owner) && meta.annotation(names::MIRROR_OF) == Some(&id.key.to_string());
         let copy_of = is_ours.then(|| meta.annotation(names::COPY_OF).and_then(|text| text.parse().ok()).unwrap_or(0));
-        Ok(Self { stamp: wire.stamp(kind), copy_of, is_deleting: meta.is_deleting(), id })
+        Ok(Self { stamp: wire.stamp(kind), copy_of, is_deleting: meta.is_deleting(), is_doomed: false, id })
     }
 }
 
@@ -102,7 +105,9 @@ impl Wire {
     fn stamp(&self, kind: Kind) -> Option<Stamp> {
         let essence = match kind {
             Kind::Secret => json!([self.metadata.uid, self.metadata.resource_version]),
-            Kind::ConfigMap | Kind::Service | Kind::ServiceAccount | Kind::PersistentVolumeClaim => self.content(kind)?,
+            Kind::ConfigMap | Kind::Service | Kind::ServiceAccount | Kind::PersistentVolumeClaim => {
+                self.content(kind)?
+            }
         };
         let mut hasher = fnv::FnvHasher::default();
         hasher.write(essence.to_string().as_bytes());
@@ -133,7 +138,7 @@ mod tests {
     fn the_stamp_is_stable_and_knows_only_the_content() {
         let source = json!({"metadata": {"labels": {"a": "b"}}, "immutable": true, "data": {"k": "v"}});
         let copy = copied(Kind::ConfigMap, source).unwrap();
-        assert_eq!(copy["metadata"]["annotations"][names::COPY_OF], "STAMP");
+        assert_eq!(copy["metadata"]["annotations"][names::COPY_OF], "11270529315486303797");
         assert_eq!((&copy["metadata"]["labels"], &copy["immutable"]), (&json!({names::OWNER: "hub"}), &Value::Null));
     }
 

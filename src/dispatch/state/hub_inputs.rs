@@ -19,7 +19,7 @@ impl Dispatcher {
             let new = self.jobs.get(&key).cloned();
             self.update_placed(&key, old.as_deref(), new.as_deref());
             self.update_demand(old.as_deref(), new.as_deref(), now);
-self.update_memory(&key, old.as_deref(), new.as_deref(), now);
+            self.update_memory(&key, old.as_deref(), new.as_deref(), now);
             for worker in self.fleet.all_mut() {
                 let Some(mirror) = worker.jobs.get_mut(&key).and_then(|job| job.mirror.as_mut()) else { continue };
                 mirror.condense(new.as_ref());
@@ -100,7 +100,8 @@ self.update_memory(&key, old.as_deref(), new.as_deref(), now);
     }
 
     /// These namespaces, on the hub or on one of these workers, have changed.
-    pub(super) fn touch_namespaces(&mut self, workers: &[Name], namespaces: Vec<Key>, now: Timestamp) { let names: BTreeSet<&Name> = namespaces.iter().map(|key| &key.name).collect();
+    pub(super) fn touch_namespaces(&mut self, workers: &[Name], namespaces: Vec<Key>, now: Timestamp) {
+        let names: BTreeSet<&Name> = namespaces.iter().map(|key| &key.name).collect();
         self.review_secret_watches(workers, &names.iter().copied().cloned().collect::<Vec<_>>(), now);
         self.touch_supplies(workers, |address| names.contains(&address.key.namespace));
         self.scheduler.forget_outlooks(workers, |need| names.contains(need.terms.template.namespace()));
@@ -136,8 +137,11 @@ self.update_memory(&key, old.as_deref(), new.as_deref(), now);
             if !is_same_worker {
                 self.touch_all();
             } else if !is_same_to_jobs {
-                self.touch_worker(&key.name); }
- if !is_same_to_jobs { self.review_secrets_of(&key.name, now); }
+                self.touch_worker(&key.name);
+            }
+            if !is_same_to_jobs {
+                self.review_secrets_of(&key.name, now);
+            }
             self.agenda.touch(Task::Worker(key.name));
         }
     }

@@ -21,15 +21,18 @@ use std::{
 
 use jiff::Timestamp;
 
+use self::supplying::Demand;
 pub use self::{
     census::{Census, QueueCensus, Timing, WorkerCensus},
     fleet::Fleet,
     memory::{Memory, Trouble},
-    queues::Queues, stock::{Found, Stock}, supplying::SecretWatch,
+    queues::Queues,
+    stock::{Found, Stock},
+    supplying::SecretWatch,
     worker::{Link, PodCount, Worker},
 };
-use self::supplying::Demand;
-use super::{ decide::{Decision, collect, life, queue_status, roster, supplies},
+use super::{
+    decide::{Decision, collect, life, queue_status, roster, supplies},
     model::{
         input::Input,
         job::HubJob,
@@ -53,7 +56,10 @@ pub struct Dispatcher {
     keys: HashMap<Uid, Key>,
     /// The unfinished Jobs on each cluster.
     placed: HashMap<Uid, BTreeSet<Key>>,
-    stock: Stock, demand: Demand, fleet: Fleet, queues: Queues,
+    stock: Stock,
+    demand: Demand,
+    fleet: Fleet,
+    queues: Queues,
     scheduler: Scheduler,
     /// Placed Jobs that were edited to want more pods. The scheduler has to say how many they get.
     growing: BTreeSet<Key>,
@@ -76,7 +82,9 @@ impl Dispatcher {
             memories: HashMap::new(),
             keys: HashMap::new(),
             placed: HashMap::new(),
-            stock: Stock::default(), demand: Demand::default(), fleet: Fleet::new(hub),
+            stock: Stock::default(),
+            demand: Demand::default(),
+            fleet: Fleet::new(hub),
             queues: Queues::default(),
             scheduler: Scheduler::default(),
             growing: BTreeSet::new(),
@@ -93,7 +101,7 @@ impl Dispatcher {
         match input {
             Input::Jobs(change) => self.apply_jobs(change, now),
             Input::Namespaces(change) => self.apply_namespaces(change, now),
-Input::Stock(shelf, news) => self.apply_stock(None, &shelf, news),
+            Input::Stock(shelf, news) => self.apply_stock(None, &shelf, news),
             Input::Registrations(change) => self.apply_registrations(change, now),
             Input::Queues(change) => self.apply_queues(change),
             Input::PriorityClasses(change) => self.apply_priority_classes(change),
@@ -195,6 +203,9 @@ Input::Stock(shelf, news) => self.apply_stock(None, &shelf, news),
         if let Step::On(_, WorkerStep::CreateMirror { job, .. }) = &step {
             self.memories.entry(job.id.key.clone()).and_modify(|memory| memory.attempt.is_unsent = false);
         }
+        if let (Task::Copy(worker, address), Step::On(_, WorkerStep::DeleteCopy(..))) = (&task, &step) {
+            self.fleet.get_mut(worker).into_iter().for_each(|worker| worker.stock.set_doomed(address, true));
+        }
         let news = if matches!(step, Step::WriteStatus { .. }) { self.take_news(&task) } else { None };
         Some(Order { task, step, news })
     }
@@ -231,7 +242,8 @@ Input::Stock(shelf, news) => self.apply_stock(None, &shelf, news),
             job: self.jobs.get(key)?,
             namespace: self.namespaces.get(&Key::global(&key.namespace)),
             memory: self.memories.get(key)?,
-            stock: &self.stock, fleet: &self.fleet,
+            stock: &self.stock,
+            fleet: &self.fleet,
             scheduler: &self.scheduler,
             now,
         })

@@ -36,7 +36,7 @@ impl Dispatcher {
             (_, Some(_)) => {}
         }
         self.note_trouble(&order, answer.as_ref().err());
-        if let (Step::On(worker, WorkerStep::WriteCopy { address, .. }), Err(Failure::Refused(why))) = (step, &answer) {
+        if let (Task::Copy(worker, address), Err(Failure::Refused(why))) = (task, &answer) {
             self.note_refusal(worker, address, Some(why.clone()));
         }
         if let (Step::WriteStatus { job, .. }, Err(Failure::Refused(_))) = (step, &answer) {

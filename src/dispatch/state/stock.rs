@@ -42,7 +42,9 @@ impl Stock {
     pub fn find(&self, address: &Address) -> Found<'_> {
         match self.shelves.get(&Shelf::of(address)) {
             Some(Watched { trouble: Some(trouble), .. }) => Found::Unreadable(trouble),
-            Some(Watched { cache, .. }) if cache.is_synced() => cache.get(&address.key).map_or(Found::Absent, Found::Present),
+            Some(Watched { cache, .. }) if cache.is_synced() => {
+                cache.get(&address.key).map_or(Found::Absent, Found::Present)
+            }
             watched => Found::Pending(watched.map_or(Timestamp::MIN, |watched| watched.since)),
         }
     }
@@ -52,6 +54,11 @@ impl Stock {
             let ours = watched.cache.values().filter(|supply| supply.copy_of.is_some() && !supply.is_deleting);
             ours.map(|supply| Address { kind: shelf.kind, key: supply.id.key.clone() })
         })
+    }
+
+    pub fn set_doomed(&mut self, address: &Address, is_doomed: bool) {
+        let copy = self.shelves.get_mut(&Shelf::of(address)).and_then(|watched| watched.cache.get_mut(&address.key));
+        copy.into_iter().for_each(|copy| copy.is_doomed = is_doomed);
     }
 
     pub fn is_listing(&self) -> bool {

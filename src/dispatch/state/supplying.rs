@@ -90,7 +90,10 @@ impl Dispatcher {
                 copies.for_each(|task| self.agenda.touch(task));
             }
             let (namespace, mut kinds) = (&job.id.key.namespace, job.references.iter().map(|each| each.address.kind));
-            if is_added && kinds.any(|kind| kind == Kind::Secret) && self.demand.secret_namespaces.insert(namespace.clone()) {
+            if is_added
+                && kinds.any(|kind| kind == Kind::Secret)
+                && self.demand.secret_namespaces.insert(namespace.clone())
+            {
                 self.review_secret_watches(&self.fleet.names(), std::slice::from_ref(namespace), now);
             }
         }
@@ -111,12 +114,15 @@ impl Dispatcher {
         }
     }
 
-    /// The worker has refused a copy, or there is no such refusal any more.
+    /// The worker has refused a request about a copy, or there is no such refusal any more.
     pub(super) fn note_refusal(&mut self, name: &Name, address: &Address, why: Option<String>) {
-        let Some(refusals) = self.fleet.get_mut(name).map(|worker| &mut worker.stock.refusals) else { return };
+        let Some(stock) = self.fleet.get_mut(name).map(|worker| &mut worker.stock) else { return };
         let is_change = match why {
-            Some(why) => refusals.insert(address.clone(), why).is_none(),
-            None => refusals.remove(address).is_some(),
+            Some(why) => {
+                stock.set_doomed(address, false);
+                stock.refusals.insert(address.clone(), why).is_none()
+            }
+            None => stock.refusals.remove(address).is_some(),
         };
         if is_change {
             self.touch_users(address, |_| true);
@@ -177,7 +183,8 @@ impl Dispatcher {
             for name in workers {
                 let Some(worker) = self.fleet.get_mut(name) else { continue };
                 let is_wanted = worker.namespaces.get(&key).filter(|_| worker.is_ready()).is_some_and(|twin| {
-                    worker.stock.has_secrets_of(namespace) || (twin.is_open() && (is_needed || worker.spec().copy_secrets))
+                    worker.stock.has_secrets_of(namespace)
+                        || (twin.is_open() && (is_needed || worker.spec().copy_secrets))
                 });
                 set(Some(name), &mut worker.stock, is_wanted);
             }

@@ -38,7 +38,7 @@ pub struct Worker {
     pub held_nodes: i64,
     pub jobs: Cache<WorkerJob>,
     pub namespaces: Cache<Namespace>,
-pub stock: Stock,
+    pub stock: Stock,
 
     /// Mirrors whose hub Job is known to be gone.
     pub doomed: HashSet<Uid>,
@@ -86,7 +86,8 @@ impl Worker {
             nodes: Cache::default(),
             held_nodes: 0,
             jobs: Cache::default(),
-            namespaces: Cache::default(), stock: Stock::default(),
+            namespaces: Cache::default(),
+            stock: Stock::default(),
 
             doomed: HashSet::new(),
             orphans: BTreeMap::new(),

@@ -81,7 +81,7 @@ impl Dispatcher {
             .chain([Task::Worker(name.clone())]);
         tasks.for_each(|task| self.agenda.touch(task));
         self.touch_supplies(std::slice::from_ref(name), |_| true);
-self.scheduler.reconsider(name);
+        self.scheduler.reconsider(name);
     }
 
     fn apply_pods(&mut self, name: &Name, change: Change<Pod>, now: Timestamp) {

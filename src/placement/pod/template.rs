@@ -52,7 +52,7 @@ pub struct PodSpec {
     node_selector: Labels,
     affinity: Affinity,
     tolerations: Vec<Toleration>,
-    
+
     host_network: bool,
     pub subdomain: String,
     runtime_class_name: Option<Name>,
@@ -204,8 +204,6 @@ struct Port {
     host_port: u16,
     protocol: String,
 }
-
-
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

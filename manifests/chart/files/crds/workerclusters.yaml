@@ -113,6 +113,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              copySecrets:
+                default: false
+                description: >-
+                  Copy the Secrets that a Job refers to from the hub, unless the worker has its
+                  own.
+                type: boolean
               cordon:
                 default: false
                 description: Send no new Jobs to the worker.
