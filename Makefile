@@ -2,6 +2,7 @@
 FLEETS ?= 3
 
 .PHONY: build demo sandbox test test-alerts test-upstream lint soak bench-placement replay sandbox-build
+.PHONY: test-ui screenshot bench-commands
 .PHONY: image manifests test-containers test-versions test-old-hub test-new-hub
 
 build:
@@ -34,6 +35,10 @@ test-alerts:
 test-containers:
 	cargo test --locked --workspace --test scenarios -- --ignored containers:: --test-threads=1
 
+# It needs Debian's chromium and chromium-driver.
+test-ui:
+	cargo test --locked --workspace --test scenarios -- --ignored page:: --test-threads=1
+
 # All scenarios, with the oldest Kubernetes on the hub and then with the newest.
 test-versions: test-old-hub test-new-hub
 
@@ -46,14 +51,18 @@ test-old-hub test-new-hub:
 test-upstream:
 	cargo test --locked --workspace --test scenarios -- --ignored upstream::
 
-lint:
+lint: e2e/web/node_modules
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	shellcheck .ci/run e2e/src/containers/isolate.sh
+	npm --prefix e2e/web run --silent lint
+
+e2e/web/node_modules: e2e/web/package-lock.json
+	npm --prefix e2e/web ci --ignore-scripts --no-audit --no-fund
 
 soak:
 	SEEDS=2000 cargo test --locked --workspace --release --lib planning::
-	cargo test --locked --workspace --release -- --ignored --skip upstream:: --skip containers:: --nocapture --test-threads=1
+	cargo test --locked --workspace --release -- --ignored --skip upstream:: --skip containers:: --skip page:: --nocapture --test-threads=1
 
 bench-placement replay:
 	@cargo run --locked --quiet --release --package jobferry-e2e -- $@

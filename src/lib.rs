@@ -17,3 +17,4 @@ pub mod server;
 pub mod summary;
 pub mod text;
 pub mod time;
+pub mod ui;

@@ -9,6 +9,11 @@ pub fn clean(text: &str, limit: usize) -> String {
     kept.replace(is_control, " ") + if is_long { CUT } else { "" }
 }
 
+/// The same for text of any length that keeps its lines and tabs.
+pub fn clean_lines(text: &str) -> String {
+    text.replace(|each| is_control(each) && !matches!(each, '\n' | '\t'), " ")
+}
+
 /// C0, C1, and the characters that break a line or reorder the text around them.
 fn is_control(each: char) -> bool {
     each.is_control()

@@ -2,6 +2,7 @@
 //!
 //! The interface blocks, so that a scenario reads as a story. Requests panic if they fail.
 
+mod browser;
 mod cluster;
 pub mod containers;
 mod fleet;
@@ -27,6 +28,7 @@ use std::sync::LazyLock;
 use tokio::runtime::Runtime;
 
 pub use self::{
+    browser::{Browser, http},
     cluster::{Cluster, user_with},
     fleet::Fleet,
     image::Image,

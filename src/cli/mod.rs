@@ -11,6 +11,7 @@ mod remove_finalizers;
 mod serve;
 mod table;
 mod target;
+mod ui;
 
 use std::{
     path::{Path, PathBuf},
@@ -71,6 +72,8 @@ enum Command {
     Uncordon(cordon::Args),
     /// Cordon a worker, move its Jobs to others, and wait until none is left
     Drain(cordon::DrainArgs),
+    /// Serve a live, read-only page of workers, Queues and Jobs on this machine
+    Ui(ui::Args),
     /// Make a cluster a worker of this hub, or bring one up to date
     Join(join::JoinArgs),
     /// Wait for a worker's Jobs, and then remove what join made
@@ -115,6 +118,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Cordon(args) => cordon::cordon(args),
         Command::Uncordon(args) => cordon::uncordon(args),
         Command::Drain(args) => cordon::drain(args),
+        Command::Ui(args) => ui::run(args),
         Command::Join(args) => join::join(args),
         Command::Leave(args) => join::leave(args),
         Command::Completions { shell } => {

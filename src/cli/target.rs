@@ -10,6 +10,10 @@ pub struct NamespaceArg {
 }
 
 impl NamespaceArg {
+    pub fn is_given(&self) -> bool {
+        self.namespace.is_some()
+    }
+
     pub fn or_default(&self, config: &Config) -> String {
         self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone())
     }

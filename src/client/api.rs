@@ -150,9 +150,14 @@ impl Api {
         self.call(Method::DELETE, path, Some((JSON, options))).await
     }
 
+    /// A streamed answer. The deadline covers only its start.
+    pub async fn open(&self, path: &str) -> Result<Response<Body>, Error> {
+        self.timed(&Method::GET, path, self.send(Method::GET, path, None)).await
+    }
+
     /// The lines of a streamed answer. The deadline covers only its start.
     pub async fn lines(&self, path: &str) -> Result<impl Stream<Item = Result<String, Error>> + use<>, Error> {
-        let body = self.timed(&Method::GET, path, self.send(Method::GET, path, None)).await?;
+        let body = self.open(path).await?.into_body();
         let bytes = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
         Ok(FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_LINE_BYTES)).map_err(|error| match error {
             LinesCodecError::MaxLineLengthExceeded => Error::TooLarge,
@@ -168,7 +173,8 @@ impl Api {
     async fn call(&self, method: Method, path: &str, body: Payload<'_>) -> Result<String, Error> {
         // The server gives up when we do, so that a write cannot land much later.
         let path = paths::with(path, "timeout", format_args!("{}ms", self.deadline.as_millis()));
-        self.timed(&method, &path, async { self.read(self.send(method.clone(), &path, body).await?).await }).await
+        self.timed(&method, &path, async { self.read(self.send(method.clone(), &path, body).await?.into_body()).await })
+            .await
     }
 
     async fn timed<T>(
@@ -184,7 +190,7 @@ impl Api {
         answer
     }
 
-    async fn send(&self, method: Method, path: &str, body: Payload<'_>) -> Result<Body, Error> {
+    async fn send(&self, method: Method, path: &str, body: Payload<'_>) -> Result<Response<Body>, Error> {
         let (kind, body) = body.unzip();
         let mut request = Request::builder();
         if let Some(bearer) = self.with_token(|token| HeaderValue::try_from(format!("Bearer {token}"))) {
@@ -205,7 +211,7 @@ impl Api {
             .body(body.map(serde_json::to_vec).transpose()?.map_or_else(Body::empty, Body::from))
             .map_err(|error| self.broken(&error))?;
         let response = self.client.send(request).await.map_err(|error| self.broken(&error))?;
-        if response.status().is_success() { Ok(response.into_body()) } else { Err(self.refusal(response).await) }
+        if response.status().is_success() { Ok(response) } else { Err(self.refusal(response).await) }
     }
 
     async fn read(&self, body: Body) -> Result<String, Error> {

@@ -1,12 +1,14 @@
-//! What people are told of Jobs and workers, in tables and on the page. No client, clock or `async`.
+//! What people are told of Jobs, workers and Queues, in tables and on the page. No client, clock or `async`.
 
 mod job;
+mod queue;
 mod worker;
 
 use jiff::Timestamp;
 
 pub use self::{
     job::{Claims, JobState, JobSummary},
+    queue::{QueueSummary, Share},
     worker::WorkerSummary,
 };
 use crate::{observe::Labels, time::between};

@@ -52,6 +52,11 @@ impl WorkerSummary {
         self.spec.drain && self.is_current && self.status.jobs == Some(0)
     }
 
+    /// Whether its reason says more than that all is well.
+    pub fn needs_attention(&self) -> bool {
+        self.status.conditions.iter().all(|condition| condition.reason != "Connected")
+    }
+
     /// A line for each of the first Jobs that a drain or a deletion waits for.
     pub fn awaited(&self) -> Vec<String> {
         let jobs = self.status.waiting_for.iter().flatten();

@@ -18,6 +18,7 @@ mod mirrors;
 mod monitoring;
 mod moves;
 mod namespaces;
+mod page;
 mod placement;
 mod policy;
 mod preemption;
