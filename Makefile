@@ -64,5 +64,12 @@ soak:
 	SEEDS=2000 cargo test --locked --workspace --release --lib planning::
 	cargo test --locked --workspace --release -- --ignored --skip upstream:: --skip containers:: --skip page:: --nocapture --test-threads=1
 
+# These two need Chromium, as test-ui does.
+bench-commands: build
+	@cargo run --locked --quiet --package jobferry-e2e -- $@ target/release/jobferry
+
+screenshot: sandbox-build
+	cargo run --locked --quiet --package jobferry-e2e -- $@ docs/page.png
+
 bench-placement replay:
 	@cargo run --locked --quiet --release --package jobferry-e2e -- $@

@@ -1,6 +1,8 @@
 //! The make targets that are programs: the demo, the sandbox, benchmarks and packaging.
 
+mod crowd;
 mod demo;
+mod screenshot;
 
 use std::{fs, path::PathBuf, process::ExitCode};
 
@@ -26,6 +28,14 @@ enum Command {
         #[arg(long, default_value_t = 1)]
         seed: u64,
     },
+    /// Time a build's commands and its page on a hub with many Jobs
+    BenchCommands {
+        binary: PathBuf,
+        #[arg(long, default_value_t = 10_000)]
+        jobs: usize,
+    },
+    /// Write a picture of the page
+    Screenshot { file: PathBuf },
     /// Replay a GPU workload on a model, against a baseline
     Replay,
     /// Write the files in manifests/ that are made from the chart and from the code
@@ -58,6 +68,8 @@ fn run(command: Command) -> Result<()> {
         Command::BenchPlacement { workers, seed } => {
             [workers.div_ceil(10), workers].into_iter().for_each(|workers| benchmark::report(workers, seed));
         }
+        Command::BenchCommands { binary, jobs } => crowd::report(&binary.canonicalize()?, jobs)?,
+        Command::Screenshot { file } => screenshot::write(&debug_build()?, &file)?,
         Command::Replay => replay::report(),
         Command::Manifests => manifests::write()?,
         Command::Image { binary, archive } => {
@@ -68,10 +80,14 @@ fn run(command: Command) -> Result<()> {
     Ok(())
 }
 
+fn debug_build() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("sandbox-jobferry"))
+}
+
 fn start() -> Result<(Fleet, [Replica; 2])> {
     println!("The control planes are real. The pods are simulated: no container runs.");
     println!("Starting three clusters: hub, east and west ...");
-    let fleet = Fleet::start(&std::env::current_exe()?.with_file_name("sandbox-jobferry"), |_| &[])?;
+    let fleet = Fleet::start(&debug_build()?, |_| &[])?;
     println!("Giving east two nodes with 32 CPUs, and west one node with 8 CPUs and 4 GPUs ...");
     fleet.east.add_node("cpu-1", json!({"cpu": "32"}));
     fleet.east.add_node("cpu-2", json!({"cpu": "32"}));

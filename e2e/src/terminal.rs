@@ -57,6 +57,13 @@ impl Terminal {
         Ok(Running { process: self.lab.spawn(&name, &mut self.command(line))?, lab: self.lab.clone(), name })
     }
 
+    /// Starts `jobferry ui`, and returns it with the address that it printed.
+    pub fn serve_page(&self) -> Result<(Running, String)> {
+        let ui = self.start("ui")?;
+        let address = ui.await_line(&["http://127.0.0.1:"]).trim().into();
+        Ok((ui, address))
+    }
+
     #[track_caller]
     pub fn complaint(&self, line: &str) -> String {
         self.run(line).expect_err(line).to_string()

@@ -1,19 +1,12 @@
 //! `jobferry ui`. `make test-ui` runs those that need Chromium.
 
 use jobferry::client::paths::QUEUES;
-use sandbox::{Browser, Running, Terminal, http};
+use sandbox::{Browser, http};
 
 use crate::{
     commands::{CONTROLS, HOSTILE},
     prelude::*,
 };
-
-/// The command, and the address that it printed.
-pub fn serve(terminal: &Terminal) -> (Running, String) {
-    let ui = terminal.start("ui").unwrap();
-    let address = ui.await_line(&["http://127.0.0.1:"]).trim().into();
-    (ui, address)
-}
 
 /// The hostile text is there to read, and did nothing.
 #[track_caller]
@@ -28,7 +21,7 @@ fn assert_harmless(browser: &Browser, selector: &str) {
 fn the_page_answers_only_its_user_and_passes_nothing_on_to_the_hub() {
     let stage = Stage::empty();
     stage.submit_saying("hostile", HOSTILE);
-    let (_ui, address) = serve(&stage.terminal());
+    let (_ui, address) = stage.terminal().serve_page().unwrap();
     let origin = address.rsplitn(3, '/').last().unwrap();
 
     let mut answer = http().get(&address).call().unwrap();
@@ -58,7 +51,7 @@ fn the_page_answers_only_its_user_and_passes_nothing_on_to_the_hub() {
 #[ignore = "needs Chromium"]
 fn in_a_browser_the_page_follows_the_fleet_and_hostile_text_stays_text() {
     let stage = Stage::with_gpus(&[4], &[]);
-    let (ui, address) = serve(&stage.terminal());
+    let (ui, address) = stage.terminal().serve_page().unwrap();
     let browser = Browser::start(&stage.hub.lab).unwrap();
     browser.open(&address);
     browser.await_text("#jobs", "No Jobs found");
@@ -110,7 +103,7 @@ fn in_a_browser_a_user_of_one_namespace_sees_its_jobs_and_what_is_kept_back() {
     stage.submit("mine", json!({}));
     let other = stage.add_namespace("other");
     stage.submit_with(json!({"name": "theirs", "namespace": other}), json!({}));
-    let (_ui, address) = serve(&stage.reader());
+    let (_ui, address) = stage.reader().serve_page().unwrap();
     let browser = Browser::start(&stage.hub.lab).unwrap();
     browser.open(&address);
     browser.await_text("#workers", "Your rights on the hub do not cover workers");
