@@ -31,9 +31,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  # `get` and `patch` are for folding repeats into one Event.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [get, create, patch]
   - apiGroups: [jobferry.io]
     resources: [workerclusters]
     verbs: [list, watch, patch]

@@ -129,6 +129,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, delete]
+  # To tell a Job's owner of a failed mount or a refused pod.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
   # To know what admission will add to a pod, or refuse.
   - apiGroups: [""]
     resources: [limitranges, resourcequotas]

@@ -17,4 +17,5 @@ pub mod server;
 pub mod summary;
 pub mod text;
 pub mod time;
+pub mod trouble;
 pub mod ui;

@@ -15,7 +15,7 @@ use crate::{
     client::{
         Api, Error, cluster_uid,
         paths::{
-            ACCESS_REVIEWS, CLAIMS, CONFIG_MAPS, JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES,
+            ACCESS_REVIEWS, CLAIMS, CONFIG_MAPS, EVENTS, JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES,
             RESOURCE_QUOTAS, RUNTIME_CLASSES, Resource, SERVICE_ACCOUNTS, SERVICES,
         },
     },
@@ -28,7 +28,7 @@ use crate::{
 pub const PROBE_DEADLINE: Duration = Duration::from_secs(4);
 
 /// All that the hub must be able to do on any worker. `manifests/worker.yaml` grants it.
-const RIGHTS: [(Resource, &str, &[&str]); 13] = [
+const RIGHTS: [(Resource, &str, &[&str]); 14] = [
     (JOBS, "", &["get", "list", "watch", "create", "patch", "delete"]),
     (JOBS, "status", &["patch"]),
     (NAMESPACES, "", &["get", "list", "watch", "create", "patch"]),
@@ -38,6 +38,7 @@ const RIGHTS: [(Resource, &str, &[&str]); 13] = [
     (CLAIMS, "", &["list", "watch"]),
     (NODES, "", &["list", "watch"]),
     (PODS, "", &["list", "watch", "delete"]),
+    (EVENTS, "", &["list", "watch"]),
     (LIMIT_RANGES, "", &["list", "watch"]),
     (RESOURCE_QUOTAS, "", &["list", "watch"]),
     (RUNTIME_CLASSES, "", &["list", "watch"]),

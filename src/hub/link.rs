@@ -17,18 +17,18 @@ use super::{
     links::Source,
     login::{Access, Login},
     supplies,
+    troubles::Lookout,
 };
 use crate::{
     client::{
         Error, Watch, cluster_uid,
-        paths::{
-            JOBS, LIMIT_RANGES, NAMESPACES, NODES, PODS, PRIORITY_CLASSES, RESOURCE_QUOTAS, RUNTIME_CLASSES, with,
-        },
+        paths::{JOBS, LIMIT_RANGES, NAMESPACES, NODES, PRIORITY_CLASSES, RESOURCE_QUOTAS, RUNTIME_CLASSES},
     },
-    dispatch::{Kind, Outage, Pod, Shelf, WorkerInput, WorkerJob},
+    dispatch::{Kind, Outage, Shelf, WorkerInput, WorkerJob},
     observe::{Change, Decoded, Name},
     placement::{Namespace, Node, Policy, PolicyKind},
     server::RETRIES,
+    trouble::Sign,
 };
 
 /// With two tries per probe, a silent worker is noticed within 2 + 4 + 4 s.
@@ -45,6 +45,7 @@ pub struct Session {
 
 pub enum Report {
     Input(WorkerInput),
+    Signs(Vec<Sign>),
     /// The verdict says whether the dispatcher holds the worker to be Ready, or why it refuses it.
     Answered {
         connection: Arc<Connection>,
@@ -73,7 +74,7 @@ impl From<Outage> for End {
 }
 
 /// A watch, as the dispatcher takes it. It never ends.
-type Feed = BoxStream<'static, Result<WorkerInput, Error>>;
+pub type Feed = BoxStream<'static, Result<WorkerInput, Error>>;
 
 impl Link {
     pub fn new(session: Session, shared: &Arc<Shared>) -> Self {
@@ -137,7 +138,12 @@ impl Link {
         tokio::select! {
             end = self.follow(stream::select_all(feeds).boxed()) => end,
             end = self.probe(&connection, true) => end,
+            never = self.lookout(&connection).run() => match never {},
         }
+    }
+
+    fn lookout(&self, connection: &Connection) -> Lookout {
+        Lookout { api: connection.api.clone(), session: self.session.clone(), shared: self.shared.clone() }
     }
 
     async fn admit_slowness(&self) -> Infallible {
@@ -165,7 +171,7 @@ impl Link {
             self.feed(connection, NAMESPACES.all(), Namespace::decode, WorkerInput::Namespaces),
             self.feed(connection, NODES.all(), |json, _| Node::decode(json), WorkerInput::Nodes),
             self.feed(connection, JOBS.all(), WorkerJob::decode, WorkerInput::Jobs),
-            self.feed(connection, with(&PODS.all(), "fieldSelector", Pod::UNFINISHED), Pod::decode, WorkerInput::Pods),
+            self.lookout(connection).pods(),
         ];
         let stock = [Kind::ConfigMap, Kind::Service, Kind::ServiceAccount, Kind::PersistentVolumeClaim].map(|kind| {
             let watch = supplies::watch(&connection.api, &Shelf::all(kind), &self.shared.owner, "");

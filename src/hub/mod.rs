@@ -12,6 +12,7 @@ mod notices;
 mod preflight;
 mod scrape;
 mod supplies;
+mod troubles;
 
 use std::sync::Arc;
 
@@ -39,6 +40,7 @@ use crate::{
     observe::{Change, Uid},
     placement::{Namespace, Policy, PolicyKind},
     server::{self, Context, Controller, RETRIES, Telemetry},
+    trouble::{Folds, Shown, Warning},
 };
 
 enum Message {
@@ -46,6 +48,7 @@ enum Message {
     Secrets(Change<Secret>),
     Link(Session, Report),
     Reply(Box<Order>, Result<Reply, Failure>),
+    Warned(Box<Warning>, Option<Shown>),
     Census(oneshot::Sender<Census>),
 }
 
@@ -62,6 +65,7 @@ struct Shared {
 struct Hub {
     shared: Arc<Shared>,
     dispatcher: Dispatcher,
+    troubles: Folds,
     links: Links,
     secret_watches: SecretWatches,
 }
@@ -88,6 +92,7 @@ pub async fn run(
         scrape::serve(&shared);
         Ok(Hub {
             dispatcher: Dispatcher::new(shared.owner.clone()),
+            troubles: Folds::default(),
             links: Links::default(),
             secret_watches: <_>::default(),
             shared,
@@ -132,12 +137,14 @@ impl Controller for Hub {
             Message::Link(session, report) if self.links.is_current(&session) => self.hear(session, report, now),
             Message::Link(..) => {}
             Message::Reply(order, answer) => self.dispatcher.reply(*order, answer, now),
+            Message::Warned(sent, stored) => self.troubles.reply(&sent, stored, now),
             Message::Census(answer) => _ = answer.send(self.dispatcher.census(now)),
         }
     }
 
     fn set_leading(&mut self, is_leading: bool) {
         self.dispatcher.set_leading(is_leading);
+        self.troubles.is_leading = is_leading;
     }
 
     fn decide(&mut self, now: Timestamp) -> Option<Timestamp> {
@@ -149,7 +156,8 @@ impl Controller for Hub {
         }
         self.flush();
         self.dispatcher.take_timings().into_iter().for_each(|timing| self.shared.metrics.time(timing));
-        self.dispatcher.next_wake(now)
+        troubles::advance(&mut self.troubles, &self.dispatcher, &self.shared, now);
+        self.dispatcher.next_wake(now).into_iter().chain(self.troubles.next_wake()).min()
     }
 
     fn is_synced(&self) -> bool {
@@ -171,6 +179,11 @@ impl Hub {
     fn hear(&mut self, Session { worker, .. }: Session, report: Report, now: Timestamp) {
         match report {
             Report::Input(input) => self.dispatcher.observe(Input::Worker(worker, input), now),
+            Report::Signs(signs) => {
+                let known =
+                    signs.into_iter().filter_map(|sign| Some((self.dispatcher.run_of(&worker, &sign.source)?, sign)));
+                known.for_each(|(run, sign)| self.troubles.note(run, sign, now));
+            }
             Report::Answered { connection, asked, verdict } => {
                 let admitted = self.dispatcher.admit(&worker, &connection.identity, asked);
                 if admitted.is_ok() {

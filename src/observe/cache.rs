@@ -14,6 +14,17 @@ pub enum Change<T> {
     Replied(T),
 }
 
+impl<T> Change<T> {
+    pub fn map<U>(self, mut convert: impl FnMut(T) -> U) -> Change<U> {
+        match self {
+            Self::Listed(objects, version) => Change::Listed(objects.into_iter().map(convert).collect(), version),
+            Self::Applied(object) => Change::Applied(convert(object)),
+            Self::Deleted(key, version) => Change::Deleted(key, version),
+            Self::Replied(object) => Change::Replied(convert(object)),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Cache<T> {
     objects: BTreeMap<Key, T>,

@@ -10,7 +10,7 @@ use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 use super::Telemetry;
 use crate::{
     client::{Api, paths::EVENTS},
-    observe::Id,
+    observe::{Id, Key},
     time::whole_seconds,
 };
 
@@ -80,14 +80,18 @@ impl Event {
         }
     }
 
-    fn manifest(&self) -> Value {
+    pub fn key(&self) -> Key {
+        Key::new(self.namespace(), &format!("{}.{}", self.object.uid, self.occasion.to_lowercase()))
+    }
+
+    pub fn manifest(&self) -> Value {
         let Id { key, uid, .. } = &self.object;
         let (api_version, kind) = match self.subject {
             Subject::Job => ("batch/v1", "Job"),
             Subject::Node => ("v1", "Node"),
         };
         json!({
-            "metadata": {"name": format!("{uid}.{}", self.occasion.to_lowercase())},
+            "metadata": {"name": self.key().name},
             "involvedObject": {"apiVersion": api_version, "kind": kind, "namespace": key.namespace, "name": key.name, "uid": uid},
             "type": if self.is_warning { "Warning" } else { "Normal" },
             "reason": self.reason,

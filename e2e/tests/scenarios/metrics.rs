@@ -102,8 +102,8 @@ fn a_worker_shows_its_health_room_and_requests_until_it_is_deleted() {
             ("worker_free{resource=memory,worker=east}", (63u64 << 30) as f64),
             ("worker_free{resource=pods,worker=east}", 219.0),
             ("worker_free{resource=example.com/thing-7,worker=east}", 1.0),
-            ("api_requests_total{outcome=ok,target=west,verb=list}", 8.0),
-            ("api_request_duration_seconds_count{target=west,verb=list}", 8.0),
+            ("api_requests_total{outcome=ok,target=west,verb=list}", 14.0),
+            ("api_request_duration_seconds_count{target=west,verb=list}", 14.0),
         ],
     );
     assert_eq!(all.keys().filter(|series| series.contains("thing")).count(), 2, "only the one that a Queue names");

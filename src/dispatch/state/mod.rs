@@ -7,6 +7,7 @@ mod memory;
 mod placing;
 mod queues;
 mod replies;
+mod runs;
 mod stock;
 mod supplying;
 #[cfg(test)]

@@ -173,6 +173,10 @@ impl Worker {
         self.jobs.get(&job.id.key)?.mirror.as_deref().filter(|mirror| mirror.job == job.id.uid)
     }
 
+    pub fn pod(&self, key: &Key) -> Option<&Pod> {
+        self.pods.get(key)
+    }
+
     pub fn pods_of(&self, job: &Uid) -> PodCount {
         self.pod_counts.get(job).copied().unwrap_or_default()
     }
