@@ -45,23 +45,32 @@ impl Error {
         matches!(self, Self::Status { code: 404, reason, .. } if reason == "NotFound")
     }
 
-    /// For a request that held a Secret, which a webhook's message may quote. Quotas and the authorizer do not.
+    /// For a request about a Secret, which admission may quote. Quotas and the authorizer do not.
     pub fn without_quotes(mut self) -> Self {
         let is_plain = self.is_lack_of_permission();
-        if let Self::Status { message, .. } = &mut self
-            && !is_plain
-            && !message.contains("exceeded quota")
-        {
-            let mark = ADMISSION_MARKS.iter().find(|mark| message.contains(*mark));
-            *message = mark.map_or("the worker did not take it".into(), |mark| format!("admission {mark}"));
+        if let Self::Status { message, .. } = &mut self {
+            match ADMISSION_MARKS.iter().find(|mark| message.contains(*mark)) {
+                Some(mark) => *message = format!("admission {mark}"),
+                None if is_plain || message.contains("exceeded quota") => {}
+                None => *message = "the worker did not take it".into(),
+            }
         }
         self
     }
 
+    /// The API server's own validation has refused to change a field.
+    pub fn is_about_immutable_field(&self) -> bool {
+        matches!(self, Self::Status { code: 422, message, .. } if message.contains("field is immutable") && !is_admission(message))
+    }
+
     /// The authorizer refused, not admission or a quota, which share its code.
     pub fn is_lack_of_permission(&self) -> bool {
-        matches!(self, Self::Status { code: 403, message, .. } if message.contains("\" cannot "))
+        matches!(self, Self::Status { code: 403, message, .. } if message.contains("\" cannot ") && !is_admission(message))
     }
+}
+
+fn is_admission(message: &str) -> bool {
+    ADMISSION_MARKS.iter().any(|mark| message.contains(mark))
 }
 
 impl From<serde_json::Error> for Error {
@@ -76,7 +85,7 @@ impl From<Error> for Failure {
             return Failure::Unknown(error.to_string());
         };
         match code {
-            _ if ADMISSION_MARKS.iter().any(|mark| message.contains(mark)) => Failure::Refused(message.clone()),
+            _ if is_admission(message) => Failure::Refused(message.clone()),
             404 | 409 => Failure::Outdated,
             400 | 403 | 413 | 422 => Failure::Refused(message.clone()),
             401 | 429 => Failure::Deferred(retry_after.unwrap_or(DEFAULT_RETRY_AFTER).min(LONGEST_RETRY_AFTER)),
@@ -92,6 +101,17 @@ mod tests {
     fn failure(code: u16, message: &str) -> Failure {
         let retry_after = Some(Duration::from_hours(1));
         Failure::from(Error::Status { code, reason: String::new(), message: message.into(), retry_after })
+    }
+
+    #[test]
+    fn admission_cannot_pass_for_the_api_server() {
+        let message =
+            "admission webhook \"x\" denied the request: \"s3cret\" cannot be: field is immutable, exceeded quota";
+        for code in [403, 422] {
+            let error = Error::Status { code, reason: String::new(), message: message.into(), retry_after: None };
+            assert!(!error.is_lack_of_permission() && !error.is_about_immutable_field());
+            assert_eq!(Failure::from(error.without_quotes()), Failure::Refused("admission denied the request".into()));
+        }
     }
 
     #[test]

@@ -1,14 +1,14 @@
 //! Watches the objects that pods refer to, and copies them to workers.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use backon::BackoffBuilder;
 use serde_json::json;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Message, Shared, handshake::Connection, links::Links};
 use crate::{
+    agenda::Failure,
     api::names,
     client::{
         Api, Error, Watch,
@@ -16,8 +16,10 @@ use crate::{
     },
     dispatch::{Address, Input, Kind, Reply, SecretWatch, Shelf, StockNews, Supply, WorkerInput, supply},
     observe::{Id, Name},
-    server::RETRIES,
+    time::doubled,
 };
+
+const PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(5));
 
 #[derive(Default)]
 pub struct SecretWatches(HashMap<(Option<Name>, Name), AbortOnDropHandle<()>>);
@@ -84,7 +86,7 @@ async fn follow(
     place: Option<(&Connection, &str)>,
     wrap: impl Fn(StockNews) -> Input,
 ) {
-    let mut pauses = RETRIES.build();
+    let mut failures = 0;
     loop {
         let mut news = watch.next().await;
         if let Some((worker, namespace)) = place.filter(|_| news.as_ref().is_err_and(Error::is_lack_of_permission)) {
@@ -94,15 +96,17 @@ async fn follow(
                 Err(error) => Err(error),
             };
         }
-        let (is_failure, is_refusal) = (news.is_err(), news.as_ref().is_err_and(|error| error.code() == Some(403)));
-        // Anything but a refusal passes, or takes the whole cluster out of use.
-        if !is_failure || is_refusal {
-            shared.context.tell(Message::Input(wrap(news.map_err(|error| error.to_string())))).await;
+        let failure = news.as_ref().err().map(|error| (error.code() == Some(403), error.to_string()));
+        // One failure is most often a restart of the API server.
+        if failure.as_ref().is_none_or(|(is_refusal, _)| *is_refusal || failures > 0) {
+            shared.context.tell(Message::Input(wrap(news.map_err(Failure::from)))).await;
         }
-        match is_failure {
-            true => sleep(pauses.next().unwrap_or_default()).await,
-            false => pauses = RETRIES.build(),
+        failures = if failure.is_some() { failures + 1 } else { 0 };
+        let Some((_, why)) = failure else { continue };
+        if failures == 2 {
+            tracing::warn!("cannot watch objects that Jobs refer to: {why}");
         }
+        sleep(doubled(PAUSES.0, failures, PAUSES.1)).await;
     }
 }
 
@@ -114,18 +118,21 @@ pub async fn write_copy(shared: &Shared, worker: &Api, address: &Address, old: O
     let answer = match old {
         None => worker.create(&resource(kind).within(&address.key.namespace), &copy).await,
         Some(old) => match worker.replace(&path, &old.fence(copy)).await {
-            // A Secret's type cannot change, so its copy is made anew.
-            Err(error) if error.code() == Some(422) && kind == Kind::Secret => {
+            // As a Secret's type. The copy is made anew.
+            Err(error) if error.is_about_immutable_field() => {
                 return delete_copy(worker, kind, old).await;
             }
             answer => answer,
         },
     };
-    let answer = if kind == Kind::Secret { answer.map_err(Error::without_quotes) } else { answer };
-    Ok(Reply::Copy(Supply::decode(kind, &answer?, &shared.owner)?))
+    Ok(Reply::Copy(Supply::decode(kind, &discreet(kind, answer)?, &shared.owner)?))
 }
 
 pub async fn delete_copy(worker: &Api, kind: Kind, copy: &Id) -> Result<Reply, Error> {
     let options = json!({"preconditions": {"uid": copy.uid, "resourceVersion": copy.version}});
-    worker.delete(&resource(kind).at(&copy.key), &options).await.map(|_| Reply::Done)
+    discreet(kind, worker.delete(&resource(kind).at(&copy.key), &options).await).map(|_| Reply::Done)
+}
+
+fn discreet(kind: Kind, answer: Result<String, Error>) -> Result<String, Error> {
+    if kind == Kind::Secret { answer.map_err(Error::without_quotes) } else { answer }
 }

@@ -133,6 +133,15 @@ fn a_secret_stays_on_the_hub_unless_the_worker_has_copy_secrets() {
     stage.add_object(&stage.hub, SECRETS, "token", token);
     stage.submit("greedy", using("secretRef", "token")).await_state("west: Secret token exists neither there nor");
 
+    let close = |value: Value| {
+        stage.west.patch(&stage.namespace_path(), json!({"metadata": {"labels": {names::ACCEPT_JOBS: value}}}))
+    };
+    close("false".into());
+    stage.restart();
+    stage.hub.patch(&path, secret("fourth"));
+    stage.west.await_object(&path, "follows in a closed namespace", |copy| copy["data"] == secret("fourth")["data"]);
+    close(Value::Null);
+
     assert_contains(terminal.run("join west --copy-secrets=false").unwrap(), "Took back the rights");
     assert!(stage.west.get(&path).is_null());
     terminal.run("join west --copy-secrets").unwrap();
@@ -178,6 +187,22 @@ fn a_headless_service_is_copied_and_an_account_is_made_bare() {
     });
     job.delete();
     [service, account].iter().for_each(|path| stage.east.await_gone(path));
+}
+
+#[test]
+fn a_mirror_whose_record_cannot_be_read_keeps_its_copies() {
+    let stage = Stage::new();
+    let job = stage.start_on_east("frozen", pod(json!({"serviceAccountName": "robot"})));
+    let (path, status) = (stage.path_of(SERVICE_ACCOUNTS, "robot"), format!("{}/status", job.path));
+    let account = stage.east.get(&path);
+    let later = json!([{"type": names::PLACEMENT, "status": "True", "message": "{\"v\":99}"}]);
+    stage.hub.patch(&status, json!({"status": {"conditions": later}}));
+    job.await_state("StatusStale");
+    stage.restart();
+    stage.settle();
+    assert_eq!(stage.east.get(&path), account);
+    job.delete();
+    stage.east.await_gone(&path);
 }
 
 #[test]

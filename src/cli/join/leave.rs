@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::{
-    Hub, Target, agent, credential, namespaces,
+    Hub, Target, agent, copies, credential, namespaces,
     objects::{self, Account, in_our_namespace, text},
     side::{Side, is_made_by_join, poll},
 };
@@ -44,7 +44,9 @@ pub async fn leave(args: LeaveArgs) -> Result<()> {
         None => say(format!("The hub has no worker {}. Anything that is left of its join is removed.", hub.name)),
     }
     if let Some(worker) = worker {
-        clean(&worker, &Account::new(&hub.side.uid, None)).await?;
+        let account = Account::new(&hub.side.uid, None);
+        copies::end(&worker, &account, &hub.side.uid).await?;
+        clean(&worker, &account).await?;
     }
     let selector = format!("{}={},{}={}", names::MADE_BY, objects::JOIN, names::CLUSTER, hub.name);
     for secret in hub.side.list(&with(&in_our_namespace(SECRETS), "labelSelector", selector)).await? {
@@ -88,12 +90,7 @@ async fn clean(worker: &Side, account: &Account) -> Result<()> {
     for binding in worker.list(&with(&ROLE_BINDINGS.all(), "fieldSelector", bound)).await? {
         worker.delete(&ROLE_BINDINGS.at(&Meta::of(&binding.to_string())?.id().key)).await?;
     }
-    for object in [account.objects()?, account.secret_rights()?]
-        .concat()
-        .iter()
-        .rev()
-        .filter(|object| object["kind"] != "Namespace")
-    {
+    for object in account.objects()?.iter().rev().filter(|object| object["kind"] != "Namespace") {
         worker.withdraw(&objects::path(object)).await?;
     }
     say(format!("Removed the hub's rights from {}. Namespaces that Jobs ran in stay.", worker.context));

@@ -1,6 +1,7 @@
 //! `join` and `leave`: they set a worker up for one hub, and take that back. Each step can be repeated.
 
 mod agent;
+mod copies;
 mod credential;
 mod leave;
 mod namespaces;
@@ -23,10 +24,7 @@ use self::{
 use super::output::{print, say};
 use crate::{
     api::names,
-    client::{
-        kubeconfig,
-        paths::{SECRETS, WORKER_CLUSTERS, with},
-    },
+    client::{kubeconfig, paths::WORKER_CLUSTERS},
     dispatch::Registration,
     observe::Key,
 };
@@ -157,31 +155,12 @@ impl Plan {
         // Even if the hub is away: the old token may have leaked, and the hub will find the new one.
         credential::revoke_others(worker, account, token.as_ref()).await?;
         outcome?;
-        self.end_copying(args.timeout.unsigned_abs()).await
+        if self.copies_secrets { Ok(()) } else { copies::end(worker, account, &hub.side.uid).await }
     }
 
     fn rights(&self) -> Result<Vec<Value>> {
         let for_secrets = if self.copies_secrets { self.account.secret_rights()? } else { Vec::new() };
         Ok([self.account.objects()?, for_secrets].concat())
-    }
-
-    /// The hub needs those rights until it has deleted its copies.
-    async fn end_copying(&self, timeout: Duration) -> Result<()> {
-        let (worker, rights) = (&self.worker, self.account.secret_rights()?);
-        if self.copies_secrets || worker.find(&objects::path(&rights[0])).await?.is_none() {
-            return Ok(());
-        }
-        let copies = with(&SECRETS.all(), "labelSelector", format!("{}={}", names::OWNER, self.hub.side.uid));
-        let gone = side::poll(async || Ok(worker.list(&copies).await?.is_empty().then_some(())));
-        tokio::time::timeout(timeout, gone)
-            .await
-            .ok()
-            .context("the hub has not deleted its copies of Secrets yet")??;
-        for object in &rights {
-            worker.withdraw(&objects::path(object)).await?;
-        }
-        say("Took back the rights to copy Secrets.");
-        Ok(())
     }
 
     fn print(&self, part: Part) -> Result<()> {

@@ -217,7 +217,9 @@ impl<'a> Attempt<'a> {
         if let Some(wait) = self.until_podless().filter(|_| self.place.direct || self.pods.unfinished > 0) {
             return wait;
         }
-        let Some(status) = mirror.status.as_ref().filter(|_| self.gate() == Some(Gate::Open)) else {
+        let Some(status) =
+            mirror.status.as_ref().filter(|_| self.gate() == Some(Gate::Open) && self.readiness().is_complete())
+        else {
             return Decision::default();
         };
         let progress = status.progress.merged(&job.status.progress, &job.spec);

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{
     Decision, attempt,
     draft::{Draft, Shown, say},
-    supplies::Readiness,
+    supplies::{LACKING, Readiness, describe_lacks},
 };
 use crate::{
     dispatch::{
@@ -168,7 +168,9 @@ fn wait(view: &View, mut draft: Draft) -> Decision {
         let barring = draft.record.setbacks.iter().filter(|setback| setback.until > view.now);
         let answers =
             barring.filter_map(|setback| Some(format!(" {} answered: {}", setback.worker, setback.parts().1?)));
-        let message = reason.to_owned() + &preemption(&draft.record) + &answers.collect::<String>();
+        let lacks = reason.contains(LACKING).then(|| describe_lacks(view.job, view.fleet, view.stock, view.now));
+        let message =
+            reason.to_owned() + &lacks.unwrap_or_default() + &preemption(&draft.record) + &answers.collect::<String>();
         draft.say(Shown::Waiting, &message);
         draft.purpose = Purpose::Explain;
         draft.write()
@@ -204,15 +206,14 @@ pub(super) fn ask_for_worker(view: &View, record: &Record, step: Option<Step>) -
     Decision { step, need, wake: next_try }.wake_by(job.deadline()).wake_by(known_by)
 }
 
-/// Bars the workers that lack an object. Jobs that lack nothing share a need, whatever they refer to.
-/// Returns by when a list that matters is due.
+/// Bars the workers that lack an object, or may once they are Ready. Returns by when a list that matters is due.
 fn mark_lacks(view: &View, need: &mut Need) -> Option<Timestamp> {
     let mut known_by = None;
-    for worker in view.fleet.ready().take_while(|_| !view.job.references.is_empty()) {
-        let readiness = Readiness::of(view.job, worker, view.stock, view.now);
-        known_by = known_by.max(readiness.known_by);
-        if let Some(lack) = readiness.lack() {
-            need.marks.entry(worker.name().clone()).or_default().bar = Some(lack);
+    for worker in view.fleet.all().take_while(|_| !view.job.references.is_empty()) {
+        let readiness = worker.is_ready().then(|| Readiness::of(view.job, worker, view.stock, view.now));
+        known_by = known_by.max(readiness.as_ref().and_then(|readiness| readiness.known_by));
+        if readiness.is_none_or(|readiness| readiness.bar().is_some()) {
+            need.marks.entry(worker.name().clone()).or_default().bar = Some(LACKING.into());
         }
     }
     known_by

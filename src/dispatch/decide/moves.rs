@@ -79,7 +79,7 @@ fn obstacle_to_start(attempt: &Attempt) -> Option<Cause> {
         return Some(Cause::NamespaceClosed);
     }
     let is_refused = attempt.view.memory.attempt.trouble.as_ref().is_some_and(|trouble| trouble.is_refusal);
-    (attempt.mirror.is_none() && (is_refused || attempt.readiness().lack().is_some())).then_some(Cause::Refused)
+    ((attempt.mirror.is_none() && is_refused) || attempt.readiness().lack().is_some()).then_some(Cause::Refused)
 }
 
 fn better_elsewhere(attempt: &Attempt, draft: &Draft) -> Option<Cause> {

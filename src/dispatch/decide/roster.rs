@@ -8,7 +8,7 @@ use super::Decision;
 use crate::{
     api::{Awaited, ObjectCondition, WorkerStatus, names},
     dispatch::{
-        model::{job::HubJob, mirror::Mirror, step::Step},
+        model::{job::HubJob, mirror::Mirror, reference::Scope, step::Step},
         state::{Link, Worker},
     },
     observe::finalizers_due,
@@ -74,8 +74,8 @@ fn is_clean(worker: &Worker) -> bool {
         Link::Up => {
             worker.mirrors().all(|mirror| mirror.is_deleting)
                 && worker.orphans.is_empty()
-                && !worker.stock.is_listing()
-                && worker.stock.copies().next().is_none()
+                && (worker.spec().out_of_service
+                    || !(worker.stock.is_listing() || worker.stock.copies(Scope::ALL).next().is_some()))
         }
         Link::Connecting(_) => false,
         Link::Down(_) => worker.spec().out_of_service || !(is_unseen(worker) || worker.mirrors().any(may_run)),
@@ -110,7 +110,11 @@ fn awaited<'a>(worker: &Worker, count: usize, jobs: impl Iterator<Item = &'a Hub
         let reason = "its mirror may still be running; if the worker is gone, set outOfService";
         let leftovers = worker.mirrors().filter(|mirror| may_run(mirror)).map(|mirror| mirror.id.key.to_string());
         let leftovers = leftovers.chain(is_unseen(worker).then(|| "any".into())).take(MAX_AWAITED);
-        return leftovers.map(|job| Awaited { job, reason: reason.into() }).collect();
+        let copies = worker.stock.refusals.iter().take(MAX_AWAITED).map(|(copy, why)| Awaited {
+            job: copy.key.to_string(),
+            reason: format!("our copy of {copy} cannot be deleted: {why}; to leave it, set outOfService"),
+        });
+        return leftovers.map(|job| Awaited { job, reason: reason.into() }).chain(copies).collect();
     }
     let reason = |job: &HubJob| match job.anchor(&job.status, job.place().is_some_and(|place| place.started)) {
         _ if !worker.is_ready() => "the worker is not Ready; if it is gone, set outOfService",

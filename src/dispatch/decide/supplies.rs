@@ -1,10 +1,11 @@
 //! What a worker has, can get or lacks of the objects that a Job refers to; and the upkeep of the copies.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
 use crate::{
+    agenda::Failure,
     dispatch::{
         model::{
             job::HubJob,
@@ -12,16 +13,30 @@ use crate::{
             step::{Step, WorkerStep},
             supply::{Stamp, bare_stamp},
         },
-        state::{Found, Stock, Worker},
+        state::{Fleet, Found, Stock, Worker},
     },
     observe::Key,
     placement::Namespace,
+    text::clean,
     time::after,
 };
 
 /// A Job waits this long for the first list of a namespace's Secrets, so that the quickest worker does not win it.
 const LIST_GRACE: Duration = Duration::from_secs(2);
 const MAX_NAMED: usize = 3;
+
+/// The same for all Jobs, so that those that differ only in the names of their objects share a need.
+pub const LACKING: &str = "it lacks something that the Job refers to";
+const MAX_DETAIL_BYTES: usize = 8 * 1024;
+
+/// What the Jobs on a worker want of one object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Live,
+    /// Its copy is kept, and none is written.
+    Dormant,
+    None,
+}
 
 /// How a worker gets one object.
 enum Way {
@@ -31,6 +46,8 @@ enum Way {
     /// Pods can start only if it is optional.
     Missing(&'static str),
     Barred(String),
+    /// The hub's operator does not share this namespace's Secrets.
+    Withheld,
     Pending(Timestamp),
 }
 
@@ -39,6 +56,8 @@ enum Way {
 pub struct Readiness {
     /// Why the Job cannot run there.
     lacks: Vec<String>,
+    /// A list that decides this is late.
+    is_unknown: bool,
     /// A list that decides this is due by then.
     pub known_by: Option<Timestamp>,
     awaits_copies: bool,
@@ -51,13 +70,14 @@ impl Readiness {
             let address = &reference.address;
             match way(address, worker, hub) {
                 Way::Own => {}
-                Way::Missing(_) if reference.is_optional => {}
+                Way::Missing(_) | Way::Withheld if reference.is_optional => {}
                 Way::Missing(why) => all.lacks.push(format!("{address} {why}")),
+                Way::Withheld => all.lacks.push(format!("the hub may not read its own Secrets to copy {address}")),
                 Way::Barred(why) => all.lacks.push(why),
                 Way::Pending(since) if now < after(since, LIST_GRACE) => {
                     all.known_by = all.known_by.max(Some(after(since, LIST_GRACE)));
                 }
-                Way::Pending(_) => all.lacks.push(format!("it is not known yet where {address} exists")),
+                Way::Pending(_) => all.is_unknown = true,
                 Way::Copy(stamp) if is_current(worker.stock.find(address), stamp) => {}
                 Way::Copy(_) => match worker.stock.refusals.get(address) {
                     Some(why) => all.lacks.push(format!("the copy of {address} was refused: {why}")),
@@ -76,27 +96,46 @@ impl Readiness {
         (!self.lacks.is_empty()).then(|| self.lacks.join(", and "))
     }
 
+    /// Why a waiting Job must not go there.
+    pub fn bar(&self) -> Option<String> {
+        self.lack().or(self.is_unknown.then(|| "it is not known yet what it has".into()))
+    }
+
     pub fn is_complete(&self) -> bool {
-        self.lacks.is_empty() && self.known_by.is_none() && !self.awaits_copies
+        self.bar().is_none() && self.known_by.is_none() && !self.awaits_copies
     }
 }
 
-/// Makes, updates or deletes a copy. It `is_used` while a Job that is placed on the worker refers to it.
-pub fn upkeep(address: &Address, worker: &Worker, hub: &Stock, is_used: bool) -> Option<Step> {
+/// Sentences that name what the Ready workers lack, or nothing.
+pub fn describe_lacks(job: &HubJob, fleet: &Fleet, hub: &Stock, now: Timestamp) -> String {
+    let mut lacks = BTreeMap::<_, Vec<&str>>::new();
+    for worker in fleet.ready() {
+        Readiness::of(job, worker, hub, now)
+            .bar()
+            .into_iter()
+            .for_each(|lack| lacks.entry(lack).or_default().push(worker.name()));
+    }
+    let sentences: String =
+        lacks.iter().map(|(lack, workers)| format!(" On {}: {lack}.", workers.join(", "))).collect();
+    format!(" {}", clean(&sentences, MAX_DETAIL_BYTES)).trim_end().into()
+}
+
+/// Makes, updates or deletes a copy.
+pub fn upkeep(address: &Address, worker: &Worker, hub: &Stock, used: Use) -> Option<Step> {
     let copy = match worker.stock.find(address) {
         Found::Present(copy) if copy.copy_of.is_some() && !copy.is_deleting => Some(copy),
         Found::Absent => None,
         Found::Present(_) | Found::Pending(_) | Found::Unreadable(_) => return None,
     };
     let id = copy.map(|copy| copy.id.clone());
-    let step = match (is_used && copy.is_none_or(|copy| !copy.is_doomed)).then(|| way(address, worker, hub)) {
-        Some(Way::Copy(stamp)) if copy.is_none_or(|copy| copy.copy_of != Some(stamp)) => {
+    let step = match (used != Use::None && copy.is_none_or(|copy| !copy.is_doomed)).then(|| way(address, worker, hub)) {
+        Some(Way::Copy(stamp)) if used == Use::Live && copy.is_none_or(|copy| copy.copy_of != Some(stamp)) => {
             // A Job's own task makes the namespace, and a closed one takes nothing new.
             let is_open = worker.namespaces.get(&namespace_of(address)).is_some_and(Namespace::is_open);
             (is_open || copy.is_some()).then_some(())?;
             WorkerStep::WriteCopy { address: address.clone(), stamp, old: id }
         }
-        Some(Way::Own | Way::Copy(_) | Way::Barred(_) | Way::Pending(_)) => return None,
+        Some(Way::Own | Way::Copy(_) | Way::Barred(_) | Way::Withheld | Way::Pending(_)) => return None,
         Some(Way::Missing(_)) | None => WorkerStep::DeleteCopy(address.kind, id?),
     };
     Some(Step::On(worker.name().clone(), step))
@@ -109,7 +148,7 @@ fn way(address: &Address, worker: &Worker, hub: &Stock) -> Way {
         Found::Present(own) => Some(own).filter(|own| own.copy_of.is_none()),
         Found::Absent => None,
         Found::Pending(since) => return Way::Pending(since),
-        Found::Unreadable(why) => return Way::Barred(format!("its {kind:?}s cannot be listed: {why}")),
+        Found::Unreadable(failure) => return Way::Barred(format!("its {kind:?}s cannot be listed{}", cause(failure))),
     };
     match kind {
         Kind::ConfigMap => {}
@@ -127,13 +166,23 @@ fn way(address: &Address, worker: &Worker, hub: &Stock) -> Way {
     }
     match (hub.find(address), own) {
         (Found::Pending(since), _) => Way::Pending(since),
-        (Found::Unreadable(why), _) => Way::Barred(format!("the hub may not read its own {kind:?}s: {why}")),
+        (Found::Unreadable(Failure::Refused(_)), _) if kind == Kind::Secret => Way::Withheld,
+        (Found::Unreadable(failure), _) => {
+            Way::Barred(format!("the hub cannot list its own {kind:?}s{}", cause(failure)))
+        }
         (Found::Present(source), Some(own)) if source.stamp != own.stamp => {
             Way::Barred(format!("its own {address} differs from the hub's"))
         }
         (_, Some(_)) => Way::Own,
         (Found::Present(source), None) => source.stamp.map_or(Way::Missing("cannot be copied"), Way::Copy),
         (Found::Absent, None) => Way::Missing("exists neither there nor on the hub"),
+    }
+}
+
+fn cause(failure: &Failure) -> String {
+    match failure {
+        Failure::Refused(why) | Failure::Unknown(why) => format!(": {why}"),
+        Failure::Outdated | Failure::Deferred(_) => String::new(),
     }
 }
 

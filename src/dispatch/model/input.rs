@@ -14,6 +14,7 @@ use super::{
     supply::Supply,
 };
 use crate::{
+    agenda::Failure,
     api::Lifetime,
     observe::{Change, Name, Uid},
     placement::{Namespace, Node, Policy, PolicyKind},
@@ -53,8 +54,8 @@ pub struct Shelf {
     pub namespace: Option<Name>,
 }
 
-/// A change, or why the shelf may not be read.
-pub type StockNews = Result<Change<Supply>, String>;
+/// A change, or why the shelf cannot be read.
+pub type StockNews = Result<Change<Supply>, Failure>;
 
 impl Shelf {
     pub fn all(kind: Kind) -> Self {
@@ -65,8 +66,12 @@ impl Shelf {
         Self { kind: Kind::Secret, namespace: Some(namespace.clone()) }
     }
 
-    pub fn of(Address { kind, key }: &Address) -> Self {
-        if *kind == Kind::Secret { Self::secrets(&key.namespace) } else { Self::all(*kind) }
+    pub fn of(address: &Address) -> Self {
+        Self::for_kind(address.kind, &address.key.namespace)
+    }
+
+    pub fn for_kind(kind: Kind, namespace: &Name) -> Self {
+        if kind == Kind::Secret { Self::secrets(namespace) } else { Self::all(kind) }
     }
 }
 

@@ -32,9 +32,31 @@ pub struct Address {
     pub key: Key,
 }
 
-impl Address {
-    pub fn is_workers_own(&self) -> bool {
-        WORKERS_OWN.contains(&(self.kind, &self.key.name))
+/// All objects of some kinds, in one namespace or everywhere.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub kinds: &'a [Kind],
+    pub namespace: Option<&'a Name>,
+}
+
+impl<'a> Scope<'a> {
+    pub const ALL: Self = Self {
+        kinds: &[Kind::PersistentVolumeClaim, Kind::Secret, Kind::ConfigMap, Kind::ServiceAccount, Kind::Service],
+        namespace: None,
+    };
+
+    pub fn within(namespace: &'a Name) -> Self {
+        Self { namespace: Some(namespace), ..Self::ALL }
+    }
+
+    /// Its part of a map, without a look at the rest.
+    pub fn of<T>(self, all: &'a BTreeMap<Address, T>) -> impl Iterator<Item = (&'a Address, &'a T)> {
+        self.kinds.iter().flat_map(move |&kind| {
+            let key = Key { namespace: self.namespace.cloned().unwrap_or_default(), name: Name::default() };
+            all.range(Address { kind, key }..).take_while(move |(address, _)| {
+                address.kind == kind && self.namespace.is_none_or(|only| *only == address.key.namespace)
+            })
+        })
     }
 }
 
@@ -134,7 +156,7 @@ impl Referrer {
             let address = Address { kind, key: Key { namespace: namespace.clone(), name: name.into() } };
             *all.entry(address).or_insert(true) &= optional;
         }
-        all.retain(|address, _| !address.is_workers_own());
+        all.retain(|address, _| !WORKERS_OWN.contains(&(address.kind, &address.key.name)));
         all.into_iter().map(|(address, is_optional)| Reference { address, is_optional }).collect()
     }
 }

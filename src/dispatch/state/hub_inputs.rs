@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Dispatcher, Memory, Timing, memory::AttemptMemory};
 use crate::{
-    dispatch::model::{job::HubJob, registration::Registration, step::Task},
+    dispatch::model::{job::HubJob, reference::Scope, registration::Registration, step::Task},
     observe::{Change, Key, Name},
     placement::{Namespace, Ticket},
 };
@@ -18,7 +18,7 @@ impl Dispatcher {
         for (key, old) in self.jobs.apply(change) {
             let new = self.jobs.get(&key).cloned();
             self.update_placed(&key, old.as_deref(), new.as_deref());
-            self.update_demand(old.as_deref(), new.as_deref(), now);
+
             self.update_memory(&key, old.as_deref(), new.as_deref(), now);
             for worker in self.fleet.all_mut() {
                 let Some(mirror) = worker.jobs.get_mut(&key).and_then(|job| job.mirror.as_mut()) else { continue };
@@ -28,6 +28,8 @@ impl Dispatcher {
                 }
                 self.agenda.touch(Task::Stray(worker.name().clone(), key.clone()));
             }
+            // After the mirrors, which may hold a copy back.
+            self.update_demand(old.as_deref(), new.as_deref(), now);
             self.agenda.touch(Task::Job(key));
         }
     }
@@ -103,7 +105,7 @@ impl Dispatcher {
     pub(super) fn touch_namespaces(&mut self, workers: &[Name], namespaces: Vec<Key>, now: Timestamp) {
         let names: BTreeSet<&Name> = namespaces.iter().map(|key| &key.name).collect();
         self.review_secret_watches(workers, &names.iter().copied().cloned().collect::<Vec<_>>(), now);
-        self.touch_supplies(workers, |address| names.contains(&address.key.namespace));
+        names.iter().for_each(|name| self.touch_supplies(workers, Scope::within(name)));
         self.scheduler.forget_outlooks(workers, |need| names.contains(need.terms.template.namespace()));
         for worker in workers.iter().filter_map(|name| self.fleet.get(name)) {
             for key in namespaces.iter().filter(|key| worker.namespaces.get(key).is_some_and(|twin| twin.is_ours)) {

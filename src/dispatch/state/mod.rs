@@ -99,6 +99,7 @@ impl Dispatcher {
     }
 
     pub fn observe(&mut self, input: Input, now: Timestamp) {
+        self.stock.since.get_or_insert(now);
         match input {
             Input::Jobs(change) => self.apply_jobs(change, now),
             Input::Namespaces(change) => self.apply_namespaces(change, now),
@@ -229,7 +230,7 @@ impl Dispatcher {
             }
             Task::Orphan(name, key) => ready(name).and_then(|worker| collect::orphan(worker, key)).into(),
             Task::Copy(name, address) => ready(name)
-                .and_then(|worker| supplies::upkeep(address, worker, &self.stock, self.demand.is_used(worker, address)))
+                .and_then(|worker| supplies::upkeep(address, worker, &self.stock, self.demand.use_of(worker, address)))
                 .into(),
             Task::Namespace(name, key) => ready(name)
                 .zip(self.namespaces.get(key))
@@ -274,8 +275,10 @@ impl Dispatcher {
     }
 
     fn follow_up(&mut self, task: &Task) {
-        if let Task::Job(key) = task {
-            self.update_holding(key);
+        match task {
+            Task::Job(key) => self.update_holding(key),
+            Task::Stray(worker, key) => self.account_for(worker, key),
+            Task::Worker(_) | Task::Queue(_) | Task::Orphan(..) | Task::Namespace(..) | Task::Copy(..) => {}
         }
     }
 }

@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::{
+    agenda::Failure,
     dispatch::model::{
         input::{Shelf, StockNews},
-        reference::{Address, Kind},
+        reference::{Address, Kind, Scope},
         supply::Supply,
     },
     observe::{Cache, Change, Name},
@@ -20,13 +21,15 @@ pub struct Stock {
     shelves: BTreeMap<Shelf, Watched>,
     /// Why the worker refused a copy that is still wanted.
     pub refusals: BTreeMap<Address, String>,
+    /// When the watches of the whole cluster began.
+    pub since: Option<Timestamp>,
 }
 
 #[derive(Debug, Default)]
 struct Watched {
     cache: Cache<Supply>,
     since: Timestamp,
-    trouble: Option<String>,
+    trouble: Option<Failure>,
 }
 
 #[derive(Clone, Copy)]
@@ -35,7 +38,7 @@ pub enum Found<'a> {
     Absent,
     /// The first list has been on its way since this time.
     Pending(Timestamp),
-    Unreadable(&'a str),
+    Unreadable(&'a Failure),
 }
 
 impl Stock {
@@ -45,13 +48,23 @@ impl Stock {
             Some(Watched { cache, .. }) if cache.is_synced() => {
                 cache.get(&address.key).map_or(Found::Absent, Found::Present)
             }
-            watched => Found::Pending(watched.map_or(Timestamp::MIN, |watched| watched.since)),
+            watched => Found::Pending(watched.map(|watched| watched.since).or(self.since).unwrap_or_default()),
         }
     }
 
-    pub fn copies(&self) -> impl Iterator<Item = Address> {
-        self.shelves.iter().flat_map(|(shelf, watched)| {
-            let ours = watched.cache.values().filter(|supply| supply.copy_of.is_some() && !supply.is_deleting);
+    pub fn copies<'a>(&'a self, scope: Scope<'a>) -> impl Iterator<Item = Address> {
+        let shelves: Vec<_> = match scope.namespace {
+            None => self.shelves.iter().filter(|(shelf, _)| scope.kinds.contains(&shelf.kind)).collect(),
+            Some(only) => scope
+                .kinds
+                .iter()
+                .filter_map(|kind| self.shelves.get_key_value(&Shelf::for_kind(*kind, only)))
+                .collect(),
+        };
+        shelves.into_iter().flat_map(move |(shelf, Watched { cache, .. })| {
+            let all = cache.values().take_while(move |_| scope.namespace.is_none());
+            let ours = all.chain(scope.namespace.into_iter().flat_map(|only| cache.within(only)));
+            let ours = ours.filter(|supply| supply.copy_of.is_some() && !supply.is_deleting);
             ours.map(|supply| Address { kind: shelf.kind, key: supply.id.key.clone() })
         })
     }
@@ -84,7 +97,7 @@ impl Stock {
         is_change
     }
 
-    /// Returns the objects that changed, each with whether it is or was somebody else's. `None` stands for all on
+    /// Returns the objects that changed, each with whether it can have barred a worker. `None` stands for all on
     /// the shelf, known or not.
     pub fn apply(&mut self, shelf: &Shelf, news: StockNews) -> Option<Vec<(Address, bool)>> {
         if shelf.kind != Kind::Secret {
@@ -93,7 +106,7 @@ impl Stock {
         // A watch that was ended may have had more to say.
         let Some(watched) = self.shelves.get_mut(shelf) else { return Some(Vec::new()) };
         let change = match news {
-            Err(why) => return (watched.trouble.replace(why) == watched.trouble).then(Vec::new),
+            Err(why) => return watched.trouble.replace(why).map(|_| Vec::new()),
             Ok(change @ Change::Listed(..)) => {
                 watched.cache.apply(change);
                 watched.trouble = None;
@@ -103,8 +116,9 @@ impl Stock {
             Ok(change) => change,
         };
         let changed = watched.cache.apply(change).into_iter().map(|(key, old)| {
-            let is_foreign = old.iter().chain(watched.cache.get(&key)).any(|supply| supply.copy_of.is_none());
-            (Address { kind: shelf.kind, key }, is_foreign)
+            let may_bar =
+                old.iter().chain(watched.cache.get(&key)).any(|supply| supply.copy_of.is_none() || supply.is_deleting);
+            (Address { kind: shelf.kind, key }, may_bar)
         });
         Some(changed.collect())
     }

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Dispatcher, Stock, Worker};
+use super::{Dispatcher, Found, Worker};
 use crate::{
+    dispatch::decide::supplies::Use,
     dispatch::model::{
         input::{Shelf, StockNews},
         job::HubJob,
-        reference::{Address, Kind},
+        mirror::Mirror,
+        reference::{Address, Kind, Scope},
         step::Task,
     },
     observe::{Key, Name, Uid},
@@ -20,7 +22,7 @@ use crate::{
 pub struct Demand {
     /// The unfinished Jobs that refer to each object.
     users: BTreeMap<Address, BTreeSet<Key>>,
-    /// On each cluster, how many finished and unfinished Jobs use each object.
+    /// On each cluster, how many unfinished and finished Jobs use each object.
     uses: BTreeMap<Uid, BTreeMap<Address, [usize; 2]>>,
     /// Where a Job has referred to a Secret. They stay, so that the next Job need not wait for a list.
     secret_namespaces: BTreeSet<Name>,
@@ -38,13 +40,31 @@ pub struct SecretWatch {
 
 impl Demand {
     /// A finished Job keeps its copies as it keeps its mirror: not on a worker that we are giving up.
-    pub fn is_used(&self, worker: &Worker, address: &Address) -> bool {
-        let uses = worker.cluster.as_ref().and_then(|cluster| self.uses.get(cluster)?.get(address));
-        uses.is_some_and(|[unfinished, _]| *unfinished > 0 || !worker.registration.is_deleting)
+    pub fn use_of(&self, worker: &Worker, address: &Address) -> Use {
+        match self.uses_on(worker).and_then(|uses| uses.get(address)) {
+            Some([unfinished, _]) if *unfinished > 0 => Use::Live,
+            Some(_) if !worker.registration.is_deleting => Use::Dormant,
+            _ if worker.has_unaccounted_mirror(&address.key.namespace) => Use::Dormant,
+            _ => Use::None,
+        }
     }
 
-    fn used_on(&self, worker: &Worker) -> impl Iterator<Item = &Address> {
-        worker.cluster.as_ref().and_then(|cluster| self.uses.get(cluster)).into_iter().flat_map(BTreeMap::keys)
+    fn uses_on(&self, worker: &Worker) -> Option<&BTreeMap<Address, [usize; 2]>> {
+        self.uses.get(worker.cluster.as_ref()?)
+    }
+
+    fn used_on<'a>(&'a self, worker: &Worker, scope: Scope<'a>) -> impl Iterator<Item = &'a Address> + use<'a> {
+        self.uses_on(worker).into_iter().flat_map(move |uses| scope.of(uses)).map(|(address, _)| address)
+    }
+
+    /// With `copySecrets`, each open namespace may hold copies of ours from before a restart. So may a closed one.
+    fn wants_secrets(&self, worker: &Worker, namespace: &Name) -> bool {
+        let Some(twin) = worker.namespaces.get(&Key::global(namespace)).filter(|_| worker.is_ready()) else {
+            return false;
+        };
+        let is_needed = self.secret_namespaces.contains(namespace) || worker.spec().copy_secrets;
+        let mut used = self.used_on(worker, Scope { kinds: &[Kind::Secret], namespace: Some(namespace) });
+        worker.stock.has_secrets_of(namespace) || (twin.is_open() && is_needed) || used.next().is_some()
     }
 
     fn count(&mut self, job: &HubJob, is_added: bool) {
@@ -107,9 +127,9 @@ impl Dispatcher {
         let Some(changed) = stock.map(|stock| stock.apply(shelf, news)) else { return };
         let workers = worker.map_or_else(|| self.fleet.names(), |name| vec![name.clone()]);
         match changed {
-            None => self.touch_supplies(&workers, |address| Shelf::of(address) == *shelf),
+            None => self.touch_supplies(&workers, Scope { kinds: &[shelf.kind], namespace: shelf.namespace.as_ref() }),
             Some(changed) => {
-                changed.iter().for_each(|(address, is_foreign)| self.touch_supply(&workers, address, *is_foreign));
+                changed.iter().for_each(|(address, may_bar)| self.touch_supply(&workers, address, *may_bar));
             }
         }
     }
@@ -129,30 +149,31 @@ impl Dispatcher {
         }
     }
 
-    /// Marks all that reads the chosen objects on these workers.
-    pub(super) fn touch_supplies(&mut self, workers: &[Name], is_chosen: impl Fn(&Address) -> bool) {
+    /// Marks all that reads some objects on these workers.
+    pub(super) fn touch_supplies(&mut self, workers: &[Name], scope: Scope) {
         for worker in workers.iter().filter_map(|name| self.fleet.get(name)) {
-            let all = worker.stock.copies().chain(self.demand.used_on(worker).cloned());
-            all.filter(&is_chosen).for_each(|address| self.agenda.touch(Task::Copy(worker.name().clone(), address)));
+            let all = worker.stock.copies(scope).chain(self.demand.used_on(worker, scope).cloned());
+            all.for_each(|address| self.agenda.touch(Task::Copy(worker.name().clone(), address)));
             if worker.registration.is_deleting {
                 self.agenda.touch(Task::Worker(worker.name().clone()));
             }
         }
-        let users = self.demand.users.iter().filter(|(address, _)| is_chosen(address)).flat_map(|(_, users)| users);
+        let users = scope.of(&self.demand.users).flat_map(|(_, users)| users);
         users.for_each(|job| self.agenda.touch(Task::Job(job.clone())));
     }
 
     /// A copy of ours matters only to the Jobs that are placed. Any other object may bar a worker.
-    fn touch_supply(&mut self, workers: &[Name], address: &Address, is_foreign: bool) {
+    fn touch_supply(&mut self, workers: &[Name], address: &Address, may_bar: bool) {
         for worker in workers.iter().filter_map(|name| self.fleet.get(name)) {
-            if !is_foreign || self.demand.is_used(worker, address) {
+            let is_ours = matches!(worker.stock.find(address), Found::Present(copy) if copy.copy_of.is_some());
+            if is_ours || self.demand.use_of(worker, address) == Use::Live {
                 self.agenda.touch(Task::Copy(worker.name().clone(), address.clone()));
             }
             if worker.registration.is_deleting {
                 self.agenda.touch(Task::Worker(worker.name().clone()));
             }
         }
-        self.touch_users(address, |job| is_foreign || job.place().is_some());
+        self.touch_users(address, |job| may_bar || job.place().is_some());
     }
 
     fn touch_users(&mut self, address: &Address, is_concerned: impl Fn(&HubJob) -> bool) {
@@ -170,24 +191,43 @@ impl Dispatcher {
         self.review_secret_watches(std::slice::from_ref(name), &namespaces, now);
     }
 
-    /// With `copySecrets`, each open namespace may hold copies of ours from before a restart.
     pub(super) fn review_secret_watches(&mut self, workers: &[Name], namespaces: &[Name], now: Timestamp) {
         let is_any_copied = self.fleet.all().any(|worker| worker.spec().copy_secrets);
         for namespace in namespaces.iter().filter(|namespace| !is_reserved(namespace)) {
             let (key, is_needed) = (Key::global(namespace), self.demand.secret_namespaces.contains(namespace));
-            let mut set = |worker: Option<&Name>, stock: &mut Stock, is_wanted| {
-                let watch = || SecretWatch { worker: worker.cloned(), namespace: namespace.clone(), is_wanted };
-                self.demand.watches.extend(stock.watch_secrets(namespace, is_wanted, now).then(watch));
+            let watch = |worker: Option<&Name>, is_wanted| SecretWatch {
+                worker: worker.cloned(),
+                namespace: namespace.clone(),
+                is_wanted,
             };
-            set(None, &mut self.stock, is_needed && is_any_copied && self.namespaces.get(&key).is_some());
+            let is_wanted = is_needed && is_any_copied && self.namespaces.get(&key).is_some();
+            self.demand
+                .watches
+                .extend(self.stock.watch_secrets(namespace, is_wanted, now).then(|| watch(None, is_wanted)));
             for name in workers {
                 let Some(worker) = self.fleet.get_mut(name) else { continue };
-                let is_wanted = worker.namespaces.get(&key).filter(|_| worker.is_ready()).is_some_and(|twin| {
-                    worker.stock.has_secrets_of(namespace)
-                        || (twin.is_open() && (is_needed || worker.spec().copy_secrets))
-                });
-                set(Some(name), &mut worker.stock, is_wanted);
+                let is_wanted = self.demand.wants_secrets(worker, namespace);
+                let is_change = worker.stock.watch_secrets(namespace, is_wanted, now);
+                self.demand.watches.extend(is_change.then(|| watch(Some(name), is_wanted)));
             }
+        }
+    }
+
+    /// Notes whether a mirror may be running without a record that we can read, as after a restore of the hub.
+    pub(super) fn account_for(&mut self, name: &Name, key: &Key) {
+        let Some(worker) = self.fleet.get_mut(name) else { return };
+        let is_live =
+            |mirror: &&Mirror| !mirror.is_finished() && !mirror.is_deleting && !worker.doomed.contains(&mirror.id.uid);
+        let is_unaccounted =
+            worker.jobs.get(key).and_then(|job| job.mirror.as_deref()).filter(is_live).is_some_and(|mirror| {
+                let record =
+                    self.jobs.get(key).filter(|job| job.id.uid == mirror.job).and_then(|job| job.record.as_ref());
+                record.is_none_or(|record| record.attempt < mirror.attempt)
+            });
+        if is_unaccounted {
+            worker.unaccounted.insert(key.clone());
+        } else if worker.unaccounted.remove(key) && !worker.has_unaccounted_mirror(&key.namespace) {
+            self.touch_supplies(std::slice::from_ref(name), Scope::within(&key.namespace));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! All that we know of one worker.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 
@@ -42,6 +42,8 @@ pub struct Worker {
 
     /// Mirrors whose hub Job is known to be gone.
     pub doomed: HashSet<Uid>,
+    /// Mirrors that may run, and of which we have no record. No copy in their namespaces is deleted.
+    pub unaccounted: BTreeSet<Key>,
     /// Pods to delete. One that leaves the watch stays here, since it may only have finished.
     pub orphans: BTreeMap<Key, Id>,
     pods: Cache<Pod>,
@@ -90,6 +92,7 @@ impl Worker {
             stock: Stock::default(),
 
             doomed: HashSet::new(),
+            unaccounted: BTreeSet::new(),
             orphans: BTreeMap::new(),
             pods: Cache::default(),
             pod_counts: HashMap::new(),
@@ -175,6 +178,11 @@ impl Worker {
 
     pub fn pod(&self, key: &Key) -> Option<&Pod> {
         self.pods.get(key)
+    }
+
+    pub fn has_unaccounted_mirror(&self, namespace: &Name) -> bool {
+        let first = Key { namespace: namespace.clone(), name: Name::default() };
+        self.unaccounted.range(first..).next().is_some_and(|mirror| mirror.namespace == *namespace)
     }
 
     pub fn pods_of(&self, job: &Uid) -> PodCount {

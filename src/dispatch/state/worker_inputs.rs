@@ -8,6 +8,7 @@ use crate::{
         input::{Identity, Outage, WorkerInput},
         mirror::WorkerJob,
         pod::Pod,
+        reference::Scope,
         step::{Notice, Task},
     },
     observe::{Change, Key, Name},
@@ -80,7 +81,7 @@ impl Dispatcher {
             .chain(ours.map(|namespace| Task::Namespace(name.clone(), namespace.id.key.clone())))
             .chain([Task::Worker(name.clone())]);
         tasks.for_each(|task| self.agenda.touch(task));
-        self.touch_supplies(std::slice::from_ref(name), |_| true);
+        self.touch_supplies(std::slice::from_ref(name), Scope::ALL);
         self.scheduler.reconsider(name);
     }
 
@@ -124,6 +125,9 @@ impl Dispatcher {
         let is_news = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.status != new.status && !new.is_held);
         let departed = old.filter(|old| new.is_none_or(|new| new.id.uid != old.id.uid));
         departed.as_ref().map(|mirror| worker.doomed.remove(&mirror.id.uid));
+        if worker.unaccounted.contains(key) {
+            self.agenda.touch(Task::Stray(name.clone(), key.clone()));
+        }
 
         let (Some(job), Some(memory)) = (self.jobs.get(key), self.memories.get_mut(key)) else { return };
         self.agenda.touch(Task::Job(key.clone()));
