@@ -66,7 +66,9 @@ spec:
       expression: variables.owners.all(owner, owner != '' && variables.hub in ['', string(owner)])
     - message: the hub may not use the system's namespaces
       reason: Forbidden
-      expression: "!variables.space.startsWith('kube-') && variables.space != 'jobferry-system'"
+      expression: >-
+        !variables.space.matches('^(kube-|openshift-|jobferry-system$)') &&
+        !(variables.isNamespace && 'openshift.io/run-level' in object.metadata.labels)
     - message: the namespace is not open to the hub
       reason: Forbidden
       expression: >-

@@ -16,7 +16,7 @@ pub struct Namespace {
     pub id: Id,
     pub labels: PackedLabels,
     /// The Pod Security labels.
-    security: Labels,
+    pub security: Labels,
     /// The Pod Security labels that we last gave it. The worker's own policies may have added others.
     applied: Labels,
     /// We made it.
@@ -108,7 +108,7 @@ fn is_looser(labels: &Labels, than: &Labels) -> bool {
 }
 
 pub fn is_reserved(namespace: &str) -> bool {
-    namespace.starts_with("kube-") || namespace == names::NAMESPACE
+    ["kube-", "openshift-"].iter().any(|prefix| namespace.starts_with(prefix)) || namespace == names::NAMESPACE
 }
 
 pub fn gate(hub: &Namespace, worker: Option<&Namespace>) -> Gate {

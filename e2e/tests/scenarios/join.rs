@@ -118,7 +118,15 @@ fn a_dry_run_changes_nothing_and_prints_what_a_join_would_make() {
     stage.hub.apply(&on_hub).unwrap();
     let applied = inventory(&stage.east);
     terminal.run("join east").unwrap();
-    assert_eq!(inventory(&stage.east), applied);
+    let joined = inventory(&stage.east);
+    let added: Vec<_> = joined.lines().filter(|line| !applied.contains(line)).collect();
+    assert!(matches!(added[..], [token] if token.starts_with("secret/")), "{added:?}");
+
+    let print = |flags: &str| output(&mut terminal.command(&format!("join east --dry-run=worker {flags}"))).unwrap();
+    let opening = format!("-n {}-new", stage.namespace);
+    let first = print(&opening);
+    terminal.run(&format!("join east {opening}")).unwrap();
+    assert!(first.contains("enforce: baseline") && print(&opening) == first && print("") == first);
     terminal.run("leave east").unwrap();
     assert_eq!(inventory(&stage.east), before);
 }
@@ -137,6 +145,7 @@ fn mistakes_are_named_before_anything_changes() {
         ("join east --context west", "another cluster"),
         ("join taken --context west", "not from a join"),
         ("join west -n kube-system", "reserved"),
+        ("join west --user admin", "is you"),
         ("join west --server http://west.example", "https://"),
         ("leave west --context east", "the cluster of the worker east"),
         ("leave east --context west", "another cluster"),
@@ -152,7 +161,12 @@ fn mistakes_are_named_before_anything_changes() {
     assert_eq!(labels(&stage.east, "default")[names::ACCEPT_JOBS], "true", "its operator had opened it too");
 
     stage.crash();
-    assert_contains(terminal.complaint("join west --timeout 1ms"), "is `jobferry hub` running?");
+    assert_contains(
+        terminal.complaint("join west --timeout 1ms --server https://localhost:1"),
+        "is `jobferry hub` running?",
+    );
+    terminal.complaint("join west --timeout 1ms");
+    assert!(!stored(&stage, "west").to_string().contains("localhost"), "an address that never worked is not kept");
     stage.restart();
     terminal.run("leave west").unwrap();
 }
@@ -169,6 +183,29 @@ fn a_worker_that_was_added_by_hand_can_be_joined() {
     job.finish(&stage.east, 1);
     terminal.run("leave east").unwrap();
     assert!(stored(&stage, "east").is_object(), "the Secret is not from a join");
+}
+
+#[test]
+fn a_new_identity_leaves_the_old_one_nothing_and_no_revoked_token_returns() {
+    let (stage, terminal) = hub_alone();
+    terminal.run("join e --context east --copy-secrets").unwrap();
+    let first = stored(&stage, "e");
+    terminal.complaint("join e --user robot --copy-secrets=false --timeout 1ms");
+    let bindings = stage.east.kubectl(&["get", "clusterrolebindings,rolebindings", "-A", "-o=wide"]).unwrap();
+    assert!(!bindings.contains("jobferry-system/jobferry-worker-") && bindings.contains("robot"), "{bindings}");
+    terminal.run("join e --rotate").unwrap();
+    let secrets = |cluster: &Cluster| cluster.list(&SECRETS.within(names::NAMESPACE)).len();
+    assert!(stored(&stage, "e")["users"] != first["users"] && secrets(&stage.east) == 2);
+
+    // As after an uninstall: nothing has waited for the Job, and the context is known only from the Secret.
+    let job = stage.submit("kept", json!({}));
+    job.await_count("ready", 1);
+    stage.crash();
+    stage.hub.patch(&worker_cluster("e"), json!({"metadata": {"finalizers": null}}));
+    assert_contains(terminal.complaint("leave e"), "no hub looks after 1 of its Jobs");
+    stage.east.delete(&job.path);
+    terminal.run("leave e").unwrap();
+    assert_eq!((secrets(&stage.east), secrets(&stage.hub)), (1, 0));
 }
 
 #[test]

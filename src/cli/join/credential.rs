@@ -30,8 +30,9 @@ const TOKEN_DEADLINE: Duration = Duration::from_secs(30);
 pub struct Stored {
     pub key: Key,
     pub field: String,
-    exists: bool,
-    /// What it holds now, if that can be used.
+    is_foreign: bool,
+    context: String,
+    /// What it holds now, if that has led to the worker.
     config: Option<Config>,
 }
 
@@ -48,7 +49,7 @@ pub struct Token {
 }
 
 impl Stored {
-    pub async fn find(hub: &Hub) -> Result<Self> {
+    pub async fn find(hub: &Hub, worker: &Side) -> Result<Self> {
         let known = hub.own.as_ref().map(|own| own.spec.kubeconfig_secret_ref.clone());
         let SecretRef { name, key: field } = known.unwrap_or(SecretRef::named(&hub.name));
         let key = Key::new(names::NAMESPACE, &name);
@@ -56,15 +57,20 @@ impl Stored {
         let is_free = hub.own.is_some() || secret.as_ref().is_none_or(is_made_by_join);
         ensure!(is_free, "the hub's Secret {key} is not from a join; delete it, or give the worker another name");
         let config = secret.as_ref().and_then(|secret| kubeconfig::vet(&decoded(&secret["data"][&field])?).ok());
-        Ok(Self { key, field, exists: secret.is_some(), config })
+        // An address that has never led to this cluster must not get its token.
+        let is_proven = hub.own.as_ref().is_some_and(|own| own.status.cluster_uid.as_deref() == Some(&worker.uid));
+        let is_foreign = secret.is_some_and(|secret| !is_made_by_join(&secret));
+        Ok(Self { key, field, is_foreign, context: worker.context.clone(), config: config.filter(|_| is_proven) })
     }
 
     pub fn object(&self, hub: &Hub, kubeconfig: &str) -> Value {
         let labels = json!({names::MADE_BY: JOIN, names::CLUSTER: hub.name});
+        // For a `leave` that was interrupted, and finds no `WorkerCluster` any more.
+        let annotations = json!({names::JOINED_CONTEXT: self.context});
         json!({
             "apiVersion": "v1",
             "kind": "Secret",
-            "metadata": {"name": self.key.name, "namespace": self.key.namespace, "labels": labels},
+            "metadata": {"name": self.key.name, "namespace": self.key.namespace, "labels": labels, "annotations": annotations},
             "data": {&self.field: BASE64_STANDARD.encode(kubeconfig)},
         })
     }
@@ -72,7 +78,7 @@ impl Stored {
     /// Returns the kubeconfig's digest. A Secret that was made by hand stays its maker's.
     pub async fn write(&self, hub: &Hub, kubeconfig: &str) -> Result<String> {
         let object = self.object(hub, kubeconfig);
-        let secret = match self.exists {
+        let secret = match self.is_foreign {
             true => hub.side.patch(&SECRETS.at(&self.key), &json!({"data": object["data"]})).await?,
             false => hub.side.apply(&object, JOIN).await?,
         };
@@ -136,8 +142,8 @@ pub async fn token(worker: &Side, account: &Account, stored: &Stored, is_rotatin
         Some(token) => token.secret.clone(),
         None => {
             let mut secret = account.token_secret()?;
-            let suffix = if all.is_empty() { String::new() } else { format!("-{:08x}", fastrand::u32(..)) };
-            let name = text(&secret["metadata"]["name"]).to_owned() + &suffix;
+            // A Secret that had this name before would get the same token, which may have been revoked for a reason.
+            let name = format!("{}-{:08x}", text(&secret["metadata"]["name"]), fastrand::u32(..));
             secret["metadata"]["name"] = json!(name);
             worker.apply(&secret, &account.name).await.map(|_| name)?
         }

@@ -1,19 +1,20 @@
 //! Waits for a worker's Jobs, and then removes what its join made.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jiff::SignedDuration;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
-    Hub, Target, agent, copies, credential, namespaces,
+    Hub, Target, agent, credential, namespaces,
     objects::{self, Account, in_our_namespace, text},
+    rights,
     side::{Side, is_made_by_join, poll},
 };
 use crate::{
     api::{WorkerStatus, names},
     cli::output::say,
-    client::paths::{CLUSTER_ROLE_BINDINGS, CONFIG_MAPS, DEPLOYMENTS, ROLE_BINDINGS, SECRETS, SERVICE_ACCOUNTS, with},
-    observe::{Key, Meta},
+    client::paths::{CLUSTER_ROLE_BINDINGS, CONFIG_MAPS, DEPLOYMENTS, JOBS, SECRETS, SERVICE_ACCOUNTS, with},
+    observe::Key,
 };
 
 #[derive(clap::Args)]
@@ -34,7 +35,12 @@ pub struct LeaveArgs {
 #[tokio::main(flavor = "current_thread")]
 pub async fn leave(args: LeaveArgs) -> Result<()> {
     let hub = Hub::open(&args.target).await?;
-    let hint = || format!("nothing was changed (if {} is gone for good, pass --out-of-service)", hub.name);
+    let hint = || {
+        format!(
+            "nothing was changed (name the worker with --context; if {} is gone for good, pass --out-of-service)",
+            hub.name
+        )
+    };
     let worker = match args.out_of_service {
         true => None,
         false => Some(hub.open_worker(&args.target).await.with_context(hint)?),
@@ -45,7 +51,8 @@ pub async fn leave(args: LeaveArgs) -> Result<()> {
     }
     if let Some(worker) = worker {
         let account = Account::new(&hub.side.uid, None);
-        copies::end(&worker, &account, &hub.side.uid).await?;
+        check_mirrors(&worker, &hub.side.uid).await?;
+        rights::end_copying(&worker, &account, &hub.side.uid).await?;
         clean(&worker, &account).await?;
     }
     let selector = format!("{}={},{}={}", names::MADE_BY, objects::JOIN, names::CLUSTER, hub.name);
@@ -84,12 +91,23 @@ fn progress(status: &WorkerStatus) -> Option<String> {
     Some(format!("Jobs left: {}. Waiting for {}: {}.", status.jobs.unwrap_or(0), first.job, first.reason))
 }
 
+/// Without its finalizer, as after an uninstall, the `WorkerCluster` has not waited for them.
+async fn check_mirrors(worker: &Side, hub: &str) -> Result<()> {
+    let selector = format!("{}={hub}", names::OWNER);
+    let mirrors = worker.list(&with(&JOBS.all(), "labelSelector", &selector)).await?;
+    let left = mirrors.iter().filter(|mirror| mirror["metadata"]["deletionTimestamp"].is_null()).count();
+    let kinds = "jobs,configmaps,services,serviceaccounts";
+    let command = format!("kubectl --context {} delete {kinds} -A -l {selector}", worker.context);
+    ensure!(
+        left == 0,
+        "no hub looks after {left} of its Jobs there. Once they may go, run this and leave again: {command}"
+    );
+    Ok(())
+}
+
 async fn clean(worker: &Side, account: &Account) -> Result<()> {
     credential::revoke_others(worker, account, None).await?;
-    let bound = format!("metadata.name={}", names::namespace_role(&account.name));
-    for binding in worker.list(&with(&ROLE_BINDINGS.all(), "fieldSelector", bound)).await? {
-        worker.delete(&ROLE_BINDINGS.at(&Meta::of(&binding.to_string())?.id().key)).await?;
-    }
+    rights::unbind_namespaces(worker, account).await?;
     for object in account.objects()?.iter().rev().filter(|object| object["kind"] != "Namespace") {
         worker.withdraw(&objects::path(object)).await?;
     }
@@ -101,19 +119,21 @@ async fn clean(worker: &Side, account: &Account) -> Result<()> {
         return Ok(());
     }
     agent::remove(worker).await?;
-    if is_unused(worker).await? {
-        worker.withdraw(&namespaces::path(names::NAMESPACE)).await?;
+    match occupant(worker).await? {
+        Some(object) => say(format!("The namespace {} stays, since it holds {object}.", names::NAMESPACE)),
+        None => worker.withdraw(&namespaces::path(names::NAMESPACE)).await?,
     }
     Ok(())
 }
 
-/// Whether our namespace holds only what Kubernetes puts into each. Any other install has one of these kinds.
-async fn is_unused(worker: &Side) -> Result<bool> {
-    let is_standard = |object: &Value| ["default", "kube-root-ca.crt"].contains(&text(&object["metadata"]["name"]));
+/// Something in our namespace that Kubernetes does not put into each. Any other install has one of these kinds.
+async fn occupant(worker: &Side) -> Result<Option<String>> {
     for kind in [SERVICE_ACCOUNTS, SECRETS, CONFIG_MAPS, DEPLOYMENTS] {
-        if !worker.list(&in_our_namespace(kind)).await?.iter().all(is_standard) {
-            return Ok(false);
+        let objects = worker.list(&in_our_namespace(kind)).await?;
+        let mut names = objects.iter().map(|object| text(&object["metadata"]["name"]));
+        if let Some(name) = names.find(|name| !["default", "kube-root-ca.crt"].contains(name)) {
+            return Ok(Some(format!("{}/{name}", kind.plural)));
         }
     }
-    Ok(true)
+    Ok(None)
 }

@@ -1,11 +1,12 @@
 //! `join` and `leave`: they set a worker up for one hub, and take that back. Each step can be repeated.
 
 mod agent;
-mod copies;
+
 mod credential;
 mod leave;
 mod namespaces;
 mod objects;
+mod rights;
 mod side;
 
 use std::{path::PathBuf, time::Duration};
@@ -24,7 +25,10 @@ use self::{
 use super::output::{print, say};
 use crate::{
     api::names,
-    client::{kubeconfig, paths::WORKER_CLUSTERS},
+    client::{
+        kubeconfig,
+        paths::{SECRETS, WORKER_CLUSTERS},
+    },
     dispatch::Registration,
     observe::Key,
 };
@@ -123,22 +127,25 @@ impl Plan {
         let is_leaving = hub.own.as_ref().is_some_and(|own| own.is_deleting);
         ensure!(!is_leaving, "{0} is leaving; finish that with: jobferry leave {0}", hub.name);
         let worker = hub.open_worker(&args.target).await?;
-        let stored = Stored::find(&hub).await?;
+        let stored = Stored::find(&hub, &worker).await?;
         let user = args.user.clone().or_else(|| hub.annotation(names::JOINED_USER).filter(|_| !args.rotate));
+        let account = Account::new(&hub.side.uid, user);
+        rights::check_user(&worker, &account).await?;
         Ok(Self {
-            account: Account::new(&hub.side.uid, user),
             copies_secrets: args.copy_secrets.or(hub.own.as_ref().map(|own| own.spec.copy_secrets)).unwrap_or(false),
             address: Address::choose(args, &stored, &worker).await?,
-            namespaces: namespaces::plan(&args.namespace, &hub, &worker).await?,
+            namespaces: namespaces::plan(&args.namespace, &hub, &worker, &account).await?,
             agent: if args.agent { agent::plan(args.image.as_deref(), &hub, &worker).await? } else { Vec::new() },
             hub,
             worker,
+            account,
             stored,
         })
     }
 
     async fn carry_out(&self, args: &JoinArgs) -> Result<()> {
         let Self { hub, worker, account, .. } = self;
+        rights::unbind_other_user(worker, account).await?;
         for object in self.rights()? {
             worker.provide(&object, &account.name).await?;
         }
@@ -155,7 +162,7 @@ impl Plan {
         // Even if the hub is away: the old token may have leaked, and the hub will find the new one.
         credential::revoke_others(worker, account, token.as_ref()).await?;
         outcome?;
-        if self.copies_secrets { Ok(()) } else { copies::end(worker, account, &hub.side.uid).await }
+        if self.copies_secrets { Ok(()) } else { rights::end_copying(worker, account, &hub.side.uid).await }
     }
 
     fn rights(&self) -> Result<Vec<Value>> {
@@ -164,14 +171,11 @@ impl Plan {
     }
 
     fn print(&self, part: Part) -> Result<()> {
-        let mut on_worker = [self.rights()?, self.namespaces.clone(), self.agent.clone()].concat();
+        let on_worker = [self.rights()?, self.namespaces.clone(), self.agent.clone()].concat();
         let mut on_hub = vec![self.worker_cluster()];
         match self.account.plugin_user {
             Some(_) => on_hub.push(self.stored.object(&self.hub, &self.address.kubeconfig(None))),
-            None => {
-                on_worker.push(self.account.token_secret()?);
-                eprintln!("The hub's Secret {} holds a token and is not printed; join makes it.", self.stored.key);
-            }
+            None => eprintln!("The token and the hub's Secret {} are not printed; join makes them.", self.stored.key),
         }
         for (side, title, objects) in [(Part::Worker, "worker", on_worker), (Part::Hub, "hub", on_hub)] {
             for object in objects.iter().filter(|_| part == side || part == Part::Both) {
@@ -208,7 +212,9 @@ impl Hub {
     /// A wrong context must not touch another worker's account.
     async fn open_worker(&self, target: &Target) -> Result<Side> {
         let context = target.context.clone().or_else(|| self.annotation(names::JOINED_CONTEXT));
-        let context = context.unwrap_or(self.name.clone());
+        let secret = self.side.find(&SECRETS.at(&Key::new(names::NAMESPACE, &self.name))).await?.unwrap_or_default();
+        let noted = secret["metadata"]["annotations"][names::JOINED_CONTEXT].as_str();
+        let context = context.unwrap_or(noted.unwrap_or(&self.name).into());
         let worker = Side::open("worker (--context)", target.kubeconfig.clone(), Some(context.clone())).await?;
         ensure!(worker.uid != self.side.uid, "{context} is the hub itself; name the hub with --hub-context");
         let is_same = |known: &Registration| known.status.cluster_uid.as_ref().map(|uid| *uid == *worker.uid);

@@ -2,6 +2,8 @@
 //!
 //! The label is set by server-side apply, so the API server knows who else wants it. It goes with the last of them.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -26,25 +28,26 @@ pub fn parse(name: &str) -> Result<String, &'static str> {
     }
 }
 
-/// The objects that open the `named` namespaces. A later join opens nothing unasked.
-pub async fn plan(named: &[String], hub: &Hub, worker: &Side) -> Result<Vec<Value>> {
+/// The open namespaces, each with its Pod Security labels, so that a printed manifest never takes those away.
+/// A later join opens nothing unasked.
+pub async fn plan(named: &[String], hub: &Hub, worker: &Side, account: &Account) -> Result<Vec<Value>> {
+    let mut all: BTreeSet<_> = named.iter().cloned().chain(opened(worker, account).await?).collect();
     if named.is_empty() && hub.own.is_none() {
         let default = worker.find(&path("default")).await?.unwrap_or_default();
         let is_closed = default["metadata"]["labels"][names::ACCEPT_JOBS].as_str().is_some_and(|value| value != "true");
         let outcome = if is_closed { "stays closed, as its label says" } else { "is opened to Jobs" };
         eprintln!("No --namespace was given, so the namespace default {outcome}.");
-        return Ok(Vec::from_iter((!is_closed).then(|| labelled("default", json!({names::ACCEPT_JOBS: "true"})))));
+        all.extend((!is_closed).then(|| "default".into()));
     }
-    let mut objects = Vec::new();
-    for name in named {
-        let mut labels = json!({});
-        // A new one enforces what it would if the hub had made it.
-        if worker.find(&path(name)).await?.is_none() {
-            let on_hub = hub.side.find(&path(name)).await?.unwrap_or(labelled(name, json!({})));
-            labels = json!(Namespace::decode(&on_hub.to_string(), "")?.labels_for_twin());
-        }
-        labels[names::ACCEPT_JOBS] = "true".into();
-        objects.push(labelled(name, labels));
+    let (mut objects, decode) = (Vec::new(), |object: Value| Namespace::decode(&object.to_string(), ""));
+    for name in &all {
+        let mut labels = match worker.find(&path(name)).await? {
+            Some(found) => decode(found)?.security,
+            // A new one enforces what it would if the hub had made it.
+            None => decode(hub.side.find(&path(name)).await?.unwrap_or(labelled(name, json!({}))))?.labels_for_twin(),
+        };
+        labels.insert(names::ACCEPT_JOBS.into(), "true".into());
+        objects.push(labelled(name, json!(labels)));
     }
     Ok(objects)
 }
@@ -52,26 +55,35 @@ pub async fn plan(named: &[String], hub: &Hub, worker: &Side) -> Result<Vec<Valu
 pub async fn open(objects: &[Value], worker: &Side, account: &Account) -> Result<()> {
     for object in objects {
         let name = text(&object["metadata"]["name"]);
-        // Pod Security has a manager of its own, so that it outlasts the opening.
-        let mut security = object["metadata"]["labels"].clone();
-        if security.as_object_mut().is_some_and(|all| all.remove(names::ACCEPT_JOBS).is_some() && !all.is_empty()) {
+        if worker.find(&path(name)).await?.is_none() {
+            // Pod Security has a manager of its own, so that it outlasts the opening.
+            let mut security = object["metadata"]["labels"].clone();
+            security.as_object_mut().map(|labels| labels.remove(names::ACCEPT_JOBS));
             worker.apply(&labelled(name, security), "jobferry-pod-security").await?;
         }
         worker.apply(&labelled(name, json!({names::ACCEPT_JOBS: "true"})), &account.name).await?;
-        say(format!("Opened the namespace {name} to Jobs."));
+        say(format!("The namespace {name} is open to Jobs."));
     }
     Ok(())
 }
 
 pub async fn close(worker: &Side, account: &Account) -> Result<()> {
-    for namespace in worker.list(&with(&NAMESPACES.all(), "labelSelector", names::ACCEPT_JOBS)).await? {
-        let (name, managers) = (text(&namespace["metadata"]["name"]), &namespace["metadata"]["managedFields"]);
-        if managers.as_array().into_iter().flatten().any(|each| each["manager"] == account.name) {
-            worker.apply(&labelled(name, json!({})), &account.name).await?;
-            say(format!("Took back the opening of the namespace {name}."));
-        }
+    for name in opened(worker, account).await? {
+        // Even an empty map of labels would keep us among its managers.
+        let nothing = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        worker.apply(&nothing, &account.name).await?;
+        say(format!("Took back the opening of the namespace {name}."));
     }
     Ok(())
+}
+
+async fn opened(worker: &Side, account: &Account) -> Result<Vec<String>> {
+    let all = worker.list(&with(&NAMESPACES.all(), "labelSelector", format!("{}=true", names::ACCEPT_JOBS))).await?;
+    let is_ours = |namespace: &&Value| {
+        let managers = namespace["metadata"]["managedFields"].as_array().into_iter().flatten();
+        managers.map(|each| &each["manager"]).any(|manager| *manager == account.name)
+    };
+    Ok(all.iter().filter(is_ours).map(|namespace| text(&namespace["metadata"]["name"]).into()).collect())
 }
 
 pub fn path(name: &str) -> String {

@@ -10,7 +10,7 @@ use super::objects;
 use crate::{
     api::names,
     cli::cluster::ClusterArgs,
-    client::{Api, Error, cluster_uid},
+    client::{Api, Error, cluster_uid, paths::SELF_REVIEWS},
     observe::{Meta, Uid},
 };
 
@@ -31,6 +31,14 @@ impl Side {
         let uid =
             cluster_uid(&api).await.with_context(|| format!("cannot use the {role} at {}", config.cluster_url))?;
         Ok(Self { context: args.context.unwrap_or(config.cluster_url.to_string()), config, uid, api })
+    }
+
+    /// Who the operator is there.
+    pub async fn user(&self) -> Result<String> {
+        let path = SELF_REVIEWS.all();
+        let review: Value =
+            serde_json::from_str(&self.checked("ask", &path, self.api.create(&path, &json!({})).await)?)?;
+        Ok(objects::text(&review["status"]["userInfo"]["username"]).into())
     }
 
     pub async fn find(&self, path: &str) -> Result<Option<Value>> {

@@ -71,6 +71,10 @@ pub fn mirror(job: &HubJob, owner: &str, attempt: u32, is_held: bool, fitting: &
 
     let selector = spec.get("selector").map(Value::to_string).unwrap_or_default();
     let mut spec = Value::Object(spec);
+    if is_manual {
+        // Otherwise the mirror would adopt the worker's own pods that match and have no owner.
+        spec["selector"]["matchLabels"][names::JOB_UID] = json!(job.id.uid);
+    }
     fit(&mut spec, job, fitting);
     let pod = &mut spec["template"]["metadata"];
     let mut pod_labels: Labels = serde_json::from_value::<Option<_>>(pod["labels"].take())?.unwrap_or_default();
@@ -177,6 +181,13 @@ mod tests {
         assert_eq!(mirror["spec"]["template"]["metadata"]["labels"][names::OWNER], "hub");
         assert_eq!(mirror["metadata"]["annotations"][names::HELD], Value::Null);
         assert_eq!(mirror["metadata"]["annotations"][names::SECONDS_SPENT], Value::Null);
+    }
+
+    #[test]
+    fn a_manual_selector_reaches_only_the_mirrors_own_pods() {
+        let spec = json!({"manualSelector": true, "selector": {"matchLabels": {"app": "a"}}, "template": {}});
+        let mirror = mirror_of(json!({"uid": "u"}), spec);
+        assert_eq!(mirror["spec"]["selector"]["matchLabels"], json!({"app": "a", names::JOB_UID: "u"}));
     }
 
     #[test]
