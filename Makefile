@@ -1,7 +1,7 @@
 # Each scenario borrows a fleet of three control planes, which takes about 1.3 GiB.
 FLEETS ?= 3
 
-.PHONY: build demo sandbox test test-alerts test-upstream lint soak bench-placement replay sandbox-build
+.PHONY: build demo sandbox test test-alerts test-upstream lint soak bench-placement bench-views replay sandbox-build
 .PHONY: test-ui screenshot bench-commands
 .PHONY: image manifests test-containers test-versions test-old-hub test-new-hub
 
@@ -70,6 +70,9 @@ bench-commands: build
 
 screenshot: sandbox-build
 	cargo run --locked --quiet --package jobferry-e2e -- $@ docs/page.png
+
+bench-views: build
+	@cargo run --locked --quiet --package jobferry-e2e -- $@ target/release/jobferry
 
 bench-placement replay:
 	@cargo run --locked --quiet --release --package jobferry-e2e -- $@

@@ -48,9 +48,11 @@ impl Lab {
         let etcd_url = format!("http://127.0.0.1:{}", free_port());
         let mut lab = Self { folder, programs, etcd_url, authority, janitor, etcd: None };
         lab.start_etcd()?;
-        let (certificate, key) = lab.certify("server", "")?;
-        for (name, text) in [("ca.crt", lab.authority()), ("tls.crt", certificate), ("tls.key", key)] {
-            lab.write(name, &text)?;
+        lab.write("ca.crt", &lab.authority())?;
+        for (file, user) in [("tls", "server"), ("front-proxy", "front-proxy")] {
+            let (certificate, key) = lab.certify(user, "")?;
+            lab.write(&format!("{file}.crt"), &certificate)?;
+            lab.write(&format!("{file}.key"), &key)?;
         }
         Ok(lab)
     }

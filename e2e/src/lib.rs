@@ -9,6 +9,7 @@ mod fleet;
 pub mod helm;
 mod image;
 mod kubelet;
+mod kubelet_logs;
 mod lab;
 mod ledger;
 pub mod manifests;
@@ -21,6 +22,7 @@ mod relay;
 mod replica;
 pub mod simulation;
 mod terminal;
+mod views;
 mod wait;
 
 use std::sync::LazyLock;
@@ -33,12 +35,14 @@ pub use self::{
     fleet::Fleet,
     image::Image,
     kubelet::{SLOW_EXIT, SLOW_IMAGE},
+    kubelet_logs::KubeletLogs,
     lab::{Lab, free_port, output},
     ledger::{Ledger, Run},
     prometheus::Prometheus,
     relay::{Relay, Traffic},
     replica::Replica,
     terminal::{Running, Terminal},
+    views::API_SERVICE,
     wait::{until, within},
 };
 

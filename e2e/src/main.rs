@@ -3,6 +3,7 @@
 mod crowd;
 mod demo;
 mod screenshot;
+mod views_speed;
 
 use std::{fs, path::PathBuf, process::ExitCode};
 
@@ -30,6 +31,12 @@ enum Command {
     },
     /// Time a build's commands and its page on a hub with many Jobs
     BenchCommands {
+        binary: PathBuf,
+        #[arg(long, default_value_t = 10_000)]
+        jobs: usize,
+    },
+    /// Time a build's `why` and `logs` on a hub with many Jobs
+    BenchViews {
         binary: PathBuf,
         #[arg(long, default_value_t = 10_000)]
         jobs: usize,
@@ -69,6 +76,7 @@ fn run(command: Command) -> Result<()> {
             [workers.div_ceil(10), workers].into_iter().for_each(|workers| benchmark::report(workers, seed));
         }
         Command::BenchCommands { binary, jobs } => crowd::report(&binary.canonicalize()?, jobs)?,
+        Command::BenchViews { binary, jobs } => views_speed::report(&binary.canonicalize()?, jobs)?,
         Command::Screenshot { file } => screenshot::write(&debug_build()?, &file)?,
         Command::Replay => replay::report(),
         Command::Manifests => manifests::write()?,
@@ -94,8 +102,7 @@ fn start() -> Result<(Fleet, [Replica; 2])> {
     fleet.west.add_node("gpu-1", json!({"nvidia.com/gpu": "4"}));
     fleet.west.kubectl(&["label", "node", "gpu-1", "nvidia.com/gpu.present=true"])?;
     println!("Starting jobferry on the hub and its agent on west, and registering the workers ...");
-    let servers =
-        [fleet.start_server(&fleet.hub, "hub", fleet.jobferry().arg("hub"))?, fleet.start_agent(&fleet.west)?];
+    let servers = [fleet.start_hub_with_views()?, fleet.start_agent(&fleet.west)?];
     for worker in fleet.workers() {
         fleet.register(worker, json!({}));
         fleet.await_ready(&worker.name);

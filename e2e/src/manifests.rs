@@ -26,11 +26,12 @@ pub fn generate() -> Result<Vec<(String, String)>> {
     for (server, level) in [("hub", "restricted"), ("agent", "privileged")] {
         let values = format!("{server}.enabled=true");
         let (rights, workload) = (render(&values, &format!("{server}-rbac"))?, render(&values, server)?);
+        let views = if server == "hub" { render(&values, "views-rbac")? } else { String::new() };
         let namespace = format!("apiVersion: v1\nkind: Namespace\nmetadata:\n  name: {}\n", names::NAMESPACE);
         let label = format!("  labels:\n    pod-security.kubernetes.io/enforce: {level}\n");
         let purpose = format!("# The account under which `jobferry {server}` runs, with all that it does.\n");
         files.push((format!("{server}.yaml"), [&*purpose, &namespace, &rights].concat()));
-        files.push((format!("kustomize/{server}/{server}.yaml"), [namespace, label, rights, workload].concat()));
+        files.push((format!("kustomize/{server}/{server}.yaml"), [namespace, label, rights, views, workload].concat()));
     }
     Ok(files.into_iter().map(|(path, text)| (path, format!("{GENERATED}{text}"))).collect())
 }

@@ -14,8 +14,18 @@ use crate::{
 };
 
 /// Those that a Job's life depends on. The node controllers would miss the kubelets' heartbeats.
-const CONTROLLERS: &str =
-    "job,cronjob,ttl-after-finished,garbagecollector,namespace,serviceaccount,serviceaccount-token,resourcequota";
+const CONTROLLERS: &str = "job,cronjob,ttl-after-finished,garbagecollector,namespace,serviceaccount,\
+    serviceaccount-token,resourcequota,clusterrole-aggregation";
+/// The aggregation layer. Its authority also signs users' certificates, so only the name tells the front proxy apart.
+const FRONT_PROXY: [&str; 7] = [
+    "--requestheader-client-ca-file=ca.crt",
+    "--requestheader-allowed-names=front-proxy",
+    "--requestheader-username-headers=X-Remote-User",
+    "--requestheader-group-headers=X-Remote-Group",
+    "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+    "--proxy-client-cert-file=front-proxy.crt",
+    "--proxy-client-key-file=front-proxy.key",
+];
 /// On by default from Kubernetes 1.34, and in need of a newer etcd than conda-forge has.
 const GATES: &str =
     "WatchList=false,ListFromCacheSnapshot=false,SizeBasedListCostEstimate=false,DetectCacheInconsistency=false";
@@ -55,7 +65,8 @@ impl Plane {
             // It taints each new node until the node controller has seen it.
             "--disable-admission-plugins=TaintNodesByCondition",
         ];
-        flags.extend(fixed.iter().chain(extra_flags).map(|flag| flag.to_string()));
+        let front_proxy = FRONT_PROXY.iter().filter(|_| name == "hub");
+        flags.extend(fixed.iter().chain(front_proxy).chain(extra_flags).map(|flag| flag.to_string()));
         if output(lab.command(plane.programs.join("kube-apiserver")).arg("--version"))?.as_str() >= "Kubernetes v1.34" {
             flags.push(format!("--feature-gates={GATES}"));
         }

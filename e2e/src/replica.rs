@@ -27,6 +27,10 @@ impl Replica {
         Ok(Self { lab: lab.clone(), port, process: process.into() })
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.borrow().id()
+    }
+
     pub fn log(&self) -> String {
         self.lab.log(&format!("jobferry-{}", self.port))
     }

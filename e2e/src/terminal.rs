@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use crate::{Cluster, Lab, objects::items, until};
+use crate::{Cluster, Lab, objects::items, output, until};
 
 pub struct Terminal {
     lab: Arc<Lab>,
@@ -22,6 +22,27 @@ impl Terminal {
     pub fn admin(binary: &Path, clusters: &[&Cluster]) -> Result<Self> {
         let kubeconfigs = clusters.iter().map(|each| each.kubeconfig(each.certified("admin", "system:masters")));
         Self::new(binary, &clusters[0].lab, kubeconfigs)
+    }
+
+    /// A user who has one of the built-in roles in one namespace, which is the context's.
+    pub fn tenant(binary: &Path, hub: &Cluster, namespace: &str, role: &str) -> Result<Self> {
+        let user = format!("{role}-of-{namespace}");
+        hub.kubectl(&[
+            "create",
+            "rolebinding",
+            &user,
+            "--clusterrole",
+            role,
+            "--user",
+            &user,
+            "--namespace",
+            namespace,
+        ])?;
+        let may = ["auth", "can-i", "get", "jobs.batch", "--as", &user, "--namespace", namespace];
+        until("the role is in force", || hub.kubectl(&may).ok());
+        let mut kubeconfig = hub.kubeconfig(hub.certified(&user, "tenants"));
+        kubeconfig["contexts"][0]["context"]["namespace"] = namespace.into();
+        Self::new(binary, &hub.lab, [kubeconfig])
     }
 
     pub fn new(binary: &Path, lab: &Arc<Lab>, kubeconfigs: impl IntoIterator<Item = Value>) -> Result<Self> {
@@ -62,6 +83,10 @@ impl Terminal {
         let ui = self.start("ui")?;
         let address = ui.await_line(&["http://127.0.0.1:"]).trim().into();
         Ok((ui, address))
+    }
+
+    pub fn kubectl(&self, line: &str) -> Result<String> {
+        output(self.lab.command("kubectl").env("KUBECONFIG", &self.kubeconfig_file).args(line.split_whitespace()))
     }
 
     #[track_caller]

@@ -30,6 +30,10 @@ hub:
   credentialPlugins: {}
   # Lets the hub read the Secrets of all namespaces, for workers with copySecrets.
   copySecrets: false
+  # The aggregated API behind `jobferry logs` and `jobferry why`. The API server must reach the pods on this port.
+  views:
+    enabled: true
+    port: 8443
   replicas: 2
   hostNetwork: false
   port: 8080

@@ -16,6 +16,16 @@ pub const WORKERS: Resource = Resource { group: GROUP, version: VERSION, plural:
 /// Only its subresources are served.
 const JOBS: Resource = Resource { plural: "jobs", ..WORKERS };
 
+/// The `reason` of the refusal of a log that may still come.
+pub const NOT_STARTED: &str = "NotStarted";
+/// On a log: which pod and container it is from, in words, if there was a choice.
+pub const CHOICE_HEADER: &str = "jobferry-choice";
+
+/// Its discovery document, which every user may read.
+pub fn root() -> String {
+    format!("/apis/{GROUP}/{VERSION}")
+}
+
 /// The path of a Job's [`Why`].
 pub fn why(job: &Key) -> String {
     JOBS.at(job) + "/why"

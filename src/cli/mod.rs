@@ -6,12 +6,14 @@ mod cordon;
 mod jobs;
 mod join;
 mod listing;
+mod logs;
 mod output;
 mod remove_finalizers;
 mod serve;
 mod table;
 mod target;
 mod ui;
+mod why;
 
 use std::{
     path::{Path, PathBuf},
@@ -20,6 +22,7 @@ use std::{
 
 use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use futures::future::OptionFuture;
 
 use self::serve::ServerArgs;
 use crate::{
@@ -48,6 +51,9 @@ enum Command {
         /// A kubeconfig with credential plugins, for workers whose Secret has the same server and no credentials
         #[arg(long, value_name = "FILE")]
         credential_plugins: Option<PathBuf>,
+        /// Serve the aggregated API for logs and why here, in TLS, and register it [default: off]
+        #[arg(long, value_name = "ADDR")]
+        views_listen: Option<String>,
     },
     /// Keep taints on this cluster's unready nodes, as its NodeReadinessRules say
     Agent(ServerArgs),
@@ -78,6 +84,10 @@ enum Command {
     Join(join::JoinArgs),
     /// Wait for a worker's Jobs, and then remove what join made
     Leave(join::LeaveArgs),
+    /// Say where a Job is, or why it waits and what would change that
+    Why(why::Args),
+    /// Print the log of a Job, from its worker
+    Logs(logs::Args),
     /// Print the script that completes jobferry's commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Print jobferry's CustomResourceDefinitions
@@ -105,9 +115,12 @@ fn invoked_as() -> &'static str {
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Hub { server, managed_by, credential_plugins } => {
+        Command::Hub { server, managed_by, credential_plugins, views_listen } => {
             let plugins = credential_plugins.as_deref().map(read_plugins).transpose()?.unwrap_or_default();
-            server.run(None, |api, telemetry, stop| hub::run(api, managed_by, plugins.into(), telemetry, stop))
+            server.run(None, async |api, telemetry, stop| {
+                let views = OptionFuture::from(views_listen.as_deref().map(serve::bind)).await.transpose()?;
+                hub::run(api, managed_by, plugins.into(), views, telemetry, stop).await
+            })
         }
         Command::Agent(server) => server.run(None, agent::run),
         Command::Report { server, settings } => {
@@ -121,6 +134,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Ui(args) => ui::run(args),
         Command::Join(args) => join::join(args),
         Command::Leave(args) => join::leave(args),
+        Command::Why(args) => why::run(args),
+        Command::Logs(args) => logs::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "jobferry", &mut script);

@@ -46,7 +46,7 @@ impl ServerArgs {
             let stop = on_signal()?;
             let telemetry = Telemetry::new()?;
             let api = Api::new(&config).context("cannot use the kubeconfig")?.metered(telemetry.meter.clone());
-            let listener = self.bind().await?;
+            let listener = bind(&self.listen).await?;
             tracing::info!(cluster = %config.cluster_url, listen = %listener.local_addr()?, "starting");
             tokio::spawn(telemetry.clone().serve(listener));
             server(api, telemetry, stop).await.inspect(|()| tracing::info!("stopped"))
@@ -55,20 +55,17 @@ impl ServerArgs {
         runtime.shutdown_background();
         outcome
     }
+}
 
-    async fn bind(&self) -> anyhow::Result<TcpListener> {
-        // Go programs take `:8080` for all addresses, so manifests are often written that way.
-        // Linux takes IPv4 on `[::]` too, and a kernel without IPv6 refuses it.
-        let address = &self.listen;
-        let listener = if address.starts_with(':') {
-            TcpListener::bind(format!("[::]{address}"))
-                .or_else(|_| TcpListener::bind(format!("0.0.0.0{address}")))
-                .await
-        } else {
-            TcpListener::bind(address).await
-        };
-        listener.with_context(|| format!("cannot listen on {address}"))
-    }
+pub async fn bind(address: &str) -> anyhow::Result<TcpListener> {
+    // Go programs take `:8080` for all addresses, so manifests are often written that way.
+    // Linux takes IPv4 on `[::]` too, and a kernel without IPv6 refuses it.
+    let listener = if address.starts_with(':') {
+        TcpListener::bind(format!("[::]{address}")).or_else(|_| TcpListener::bind(format!("0.0.0.0{address}"))).await
+    } else {
+        TcpListener::bind(address).await
+    };
+    listener.with_context(|| format!("cannot listen on {address}"))
 }
 
 fn start_logging() {

@@ -1,4 +1,4 @@
-//! Requests to one API server, as JSON text. Each has a deadline, and none is ever repeated.
+//! Requests to one API server, as JSON text. Each has a deadline, and a server never repeats one.
 
 use std::{
     error::Error as StdError,
@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use backon::{ConstantBuilder, Retryable};
 use futures::{Stream, TryStreamExt};
 use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -50,6 +51,8 @@ pub struct Api {
     deadline: Duration,
     meter: Option<Arc<Meter>>,
     wants_metadata: bool,
+    /// How often a request is sent again, a second later, that was turned away as one too many.
+    retries: usize,
 }
 
 #[derive(Default, Deserialize)]
@@ -80,6 +83,7 @@ impl Api {
             deadline: DEADLINE,
             meter: None,
             wants_metadata: false,
+            retries: 0,
         })
     }
 
@@ -87,12 +91,15 @@ impl Api {
     pub fn for_command(mut config: Config) -> kube::Result<Self> {
         // Logs and watches may be quiet for long.
         config.read_timeout = None;
+        // kube would repeat each 503 for minutes, which is how an aggregated API says that it is down.
+        config.default_retry = false;
         Ok(Self {
             client: config.try_into()?,
             token: Arc::default(),
             deadline: DEADLINE,
             meter: None,
             wants_metadata: false,
+            retries: 10,
         })
     }
 
@@ -173,8 +180,10 @@ impl Api {
     async fn call(&self, method: Method, path: &str, body: Payload<'_>) -> Result<String, Error> {
         // The server gives up when we do, so that a write cannot land much later.
         let path = paths::with(path, "timeout", format_args!("{}ms", self.deadline.as_millis()));
-        self.timed(&method, &path, async { self.read(self.send(method.clone(), &path, body).await?.into_body()).await })
-            .await
+        let sending =
+            (|| self.send(method.clone(), &path, body)).retry(ConstantBuilder::new().with_max_times(self.retries));
+        let sending = sending.when(|error| matches!(error, Error::Status { code: 429, retry_after: Some(_), .. }));
+        self.timed(&method, &path, async { self.read(sending.await?.into_body()).await }).await
     }
 
     async fn timed<T>(

@@ -13,12 +13,13 @@ mod preflight;
 mod scrape;
 mod supplies;
 mod troubles;
+mod views;
 
 use std::sync::Arc;
 
 use backon::Retryable;
 use jiff::Timestamp;
-use tokio::sync::oneshot;
+use tokio::{net::TcpListener, sync::oneshot};
 use tokio_util::sync::CancellationToken;
 
 use self::{
@@ -50,6 +51,7 @@ enum Message {
     Reply(Box<Order>, Result<Reply, Failure>),
     Warned(Box<Warning>, Option<Shown>),
     Census(oneshot::Sender<Census>),
+    Question(views::Question),
 }
 
 /// What the loop and its tasks have in common.
@@ -74,6 +76,7 @@ pub async fn run(
     api: Api,
     claimed: Vec<ManagedBy>,
     plugins: Arc<Plugins>,
+    views: Option<TcpListener>,
     telemetry: Telemetry,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
@@ -90,6 +93,7 @@ pub async fn run(
             tokio::spawn(supplies::follow_hub(shared.clone(), Shelf::all(kind)));
         }
         scrape::serve(&shared);
+        views.map(|listener| views::serve(&shared, listener)).transpose()?;
         Ok(Hub {
             dispatcher: Dispatcher::new(shared.owner.clone()),
             troubles: Folds::default(),
@@ -139,6 +143,7 @@ impl Controller for Hub {
             Message::Reply(order, answer) => self.dispatcher.reply(*order, answer, now),
             Message::Warned(sent, stored) => self.troubles.reply(&sent, stored, now),
             Message::Census(answer) => _ = answer.send(self.dispatcher.census(now)),
+            Message::Question(question) => question(self, now),
         }
     }
 

@@ -16,10 +16,10 @@ mod terms;
 
 pub use namespace::{Gate, Namespace, gate, is_reserved};
 pub use node::{HOSTNAME, Node, NodeFacts};
-pub use pod::{Footprint, GENERATED_LABELS, PodSpec, Size, Template};
+pub use pod::{Footprint, GENERATED_LABELS, Obstacle, PodSpec, Size, Template};
 pub use quantity::{Quantity, is_bytes, spell};
 pub use resource_name::ResourceName;
 pub use resources::{Ceilings, Resources, Totals};
-pub use scheduler::{Bars, Grant, Holding, Scheduler, Tenure, Verdict};
+pub use scheduler::{Bars, Diagnosis, Grant, Hindrance, Holding, NO_WORKER, Scheduler, Tenure, Verdict};
 pub use site::{Occupant, Policies, Policy, PolicyKind, Priority, Site};
 pub use terms::{Mark, Need, Payer, QueueRules, Terms, Ticket, Wishes};

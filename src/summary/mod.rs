@@ -2,6 +2,7 @@
 
 mod job;
 mod queue;
+pub mod why;
 mod worker;
 
 use jiff::Timestamp;

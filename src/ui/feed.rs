@@ -52,7 +52,9 @@ pub fn explain(error: &Error, what: &str) -> String {
     match error.code() {
         Some(401) => "The hub no longer accepts your credentials. Log in, and start `jobferry ui` again.".into(),
         _ if error.is_lack_of_permission() => format!("Your rights on the hub do not cover {what}."),
-        Some(404) if !error.is_not_found() => format!("This hub does not serve {what}: the API for that is not installed."),
+        Some(404) if !error.is_not_found() => {
+            format!("This hub does not serve {what}: the API for that is not installed.")
+        }
         _ => format!("Cannot read {what}: {error}"),
     }
 }

@@ -14,7 +14,7 @@ use super::{ADDRESS, ADDRESS_VARIABLE};
 use crate::{Cluster, Image, free_port, lab::output, until};
 
 /// Those that the sandbox's simulated pods do without.
-const CONTROLLERS: &str = "--controllers=deployment,replicaset,root-ca-cert-publisher";
+const CONTROLLERS: &str = "--controllers=deployment,replicaset,endpoint,endpointslice,root-ca-cert-publisher";
 
 pub struct Machine<'a> {
     cluster: &'a Cluster,

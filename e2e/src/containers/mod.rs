@@ -17,8 +17,8 @@ use crate::{helm, programs, repository};
 const ADDRESS_VARIABLE: &str = "JOBFERRY_NODE_ADDRESS";
 /// Of a range that is reserved for examples.
 const ADDRESS: &str = "192.0.2.1";
-/// For a cluster with a [`Machine`], so that `kubectl logs` reaches it.
-pub const API_SERVER_FLAGS: &[&str] = &["--kubelet-preferred-address-types=InternalIP"];
+/// For a cluster with a [`Machine`], so that `kubectl logs` reaches it, and an APIService its pods without kube-proxy.
+pub const API_SERVER_FLAGS: &[&str] = &["--kubelet-preferred-address-types=InternalIP", "--enable-aggregator-routing"];
 
 /// Starts the calling test again in namespaces of its own, and runs `scenario` there.
 pub fn isolated(scenario: impl FnOnce()) {

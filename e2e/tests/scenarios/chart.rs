@@ -42,6 +42,7 @@ fn mistakes_in_the_values_are_refused() {
         ("--namespace=default", "pass --namespace jobferry-system"),
         ("--set=hub.enabled=false", "nothing to install"),
         ("--set=hub.replica=3", "'replica' not allowed"),
+        ("--set=hub.views.port=8080", "must differ"),
         ("--set=agent.port=80", "/agent/port"),
         ("--set=image.repository=registry.example:5000/jobferry:1", "/image/repository"),
         ("--set=apiServer.host=https://10.0.0.1", "/apiServer/host"),
@@ -91,4 +92,13 @@ fn alerts_and_the_dashboard_are_shipped_unchanged() {
     let labels = &pod["metadata"]["labels"];
     assert_eq!(&merged(labels.clone(), monitor["spec"]["selector"]["matchLabels"].clone()), labels);
     assert_eq!(monitor["spec"]["podMetricsEndpoints"][0]["port"], pod["spec"]["containers"][0]["ports"][0]["name"]);
+}
+
+#[test]
+fn nothing_of_the_aggregated_api_is_left_when_it_is_off_or_has_no_replica() {
+    let has_views = |hub| render(json!({"hub": hub})).unwrap().iter().any(|all| all.to_string().contains("views"));
+    assert_eq!(
+        [json!({}), json!({"views": {"enabled": false}}), json!({"replicas": 0})].map(has_views),
+        [true, false, false]
+    );
 }

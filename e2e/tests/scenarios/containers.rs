@@ -51,7 +51,7 @@ fn install(cluster: &Cluster, mut values: Value) {
     helm::install(cluster, &["--set-json", &values.to_string()]).unwrap();
 }
 
-fn install_hub(hub: &Cluster, values: Value) {
+pub fn install_hub(hub: &Cluster, values: Value) {
     install(hub, json!({"hub": merged(json!({"hostNetwork": true, "replicas": 1}), values)}));
 }
 

@@ -34,6 +34,8 @@ mod stage;
 mod troubles;
 mod trust;
 mod upstream;
+mod views;
+mod walk_in_containers;
 mod workers;
 
 mod prelude {

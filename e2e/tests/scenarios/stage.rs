@@ -98,6 +98,17 @@ impl Stage {
         self.keep(self.start_server(&self.hub, "hub", self.jobferry().arg("hub").args(flags)).unwrap())
     }
 
+    /// Replaces the replicas with one that serves the aggregated API.
+    pub fn serve_views(&self) -> Rc<Replica> {
+        self.crash();
+        let replica = self.keep(self.start_hub_with_views().unwrap());
+        until("it leads, and has connected to the workers", || {
+            let is_connected = replica.metric("jobferry_ready_workers ") == replica.metric("jobferry_workers ");
+            (replica.is_leading() && is_connected).then_some(())
+        });
+        replica
+    }
+
     /// Ends the server with the scenario, and checks its log.
     pub fn keep(&self, server: Replica) -> Rc<Replica> {
         let replica = Rc::new(server);
@@ -184,6 +195,7 @@ impl Stage {
 
     fn clear(&self) {
         self.crash();
+        self.remove_views();
         for (cluster, kind) in [(&self.hub, WORKER_CLUSTERS), (&self.east, READINESS_RULES)] {
             for object in cluster.list(&kind.all()) {
                 cluster.patch(&kind.at(&key(&object)), json!({"metadata": {"finalizers": null}}));

@@ -1,6 +1,6 @@
 {{/*
 The Deployment of a server. Takes a dict: `root`, the `name` of the server, its values as `server`,
-and what it adds to those: `args`, `env`, `annotations`, `volumes` and `mounts`.
+and what it adds to those: `args`, `env`, `annotations`, `ports`, `volumes` and `mounts`.
 */}}
 {{- define "jobferry.deployment" -}}
 {{- $labels := include "jobferry.labels" .name | fromYaml }}
@@ -53,6 +53,7 @@ spec:
           ports:
             - name: http
               containerPort: {{ .server.port }}
+            {{- with .ports }}{{ toYaml . | nindent 12 }}{{ end }}
           readinessProbe:
             httpGet:
               path: /readyz

@@ -18,10 +18,15 @@ namespace: jobferry-system
 
 {{/* What follows the metadata in a binding. Takes a list: the role's kind, and the component. */}}
 {{- define "jobferry.binding" -}}
+{{ include "jobferry.grant" (list (first .) (print "jobferry-" (last .)) (last .)) }}
+{{- end }}
+
+{{/* The same for a role of any name. Takes a list: the role's kind and name, and the component. */}}
+{{- define "jobferry.grant" -}}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ first . }}
-  name: jobferry-{{ last . }}
+  name: {{ index . 1 }}
 subjects:
   - kind: ServiceAccount
     name: jobferry-{{ last . }}
@@ -71,4 +76,9 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- define "jobferry.crd" -}}
 ---
 {{ merge (fromYaml .) (dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep"))) | toYaml }}
+{{- end }}
+
+{{/* Empty unless replicas serve the aggregated API. Registered without any, it would break discovery. */}}
+{{- define "jobferry.servesViews" -}}
+{{- if and .Values.hub.enabled .Values.hub.views.enabled .Values.hub.replicas }}true{{ end }}
 {{- end }}

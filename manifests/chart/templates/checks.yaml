@@ -7,3 +7,6 @@
 {{- if and .Values.admissionPolicy.enabled (not .Values.hub.enabled) }}
 {{- fail "admissionPolicy.enabled needs hub.enabled: nothing would run the Jobs that it marks" }}
 {{- end }}
+{{- if and (include "jobferry.servesViews" .) (eq (int .Values.hub.port) (int .Values.hub.views.port)) }}
+{{- fail "hub.port and hub.views.port must differ" }}
+{{- end }}

@@ -35,7 +35,7 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
-  # To copy those that Jobs refer to.
+  # To copy those that Jobs refer to. One in kube-system names the API server's front proxy.
   - apiGroups: [""]
     resources: [configmaps, services]
     verbs: [get, list, watch]

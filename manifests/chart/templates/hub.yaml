@@ -15,6 +15,22 @@ data:
   credential-plugins.yaml: |
     {{- toYaml . | nindent 4 }}
 {{- end }}
+{{- if include "jobferry.servesViews" . }}
+{{- $_ := set $hub "args" (append $hub.args (printf "--views-listen=:%v" .Values.hub.views.port)) }}
+{{- $_ := set $hub "ports" (list (dict "name" "views" "containerPort" .Values.hub.views.port)) }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "jobferry.metadata" "views" | nindent 2 }}
+spec:
+  selector:
+    {{- include "jobferry.labels" "hub" | nindent 4 }}
+  ports:
+    # The hub registers the port that it listens on.
+    - port: {{ .Values.hub.views.port }}
+      targetPort: views
+{{- end }}
 ---
 {{ include "jobferry.deployment" $hub }}
 ---

@@ -48,7 +48,7 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
-  # To copy those that Jobs refer to.
+  # To copy those that Jobs refer to. One in kube-system names the API server's front proxy.
   - apiGroups: [""]
     resources: [configmaps, services]
     verbs: [get, list, watch]
@@ -118,6 +118,60 @@ subjects:
     name: jobferry-hub
     namespace: jobferry-system
 ---
+# The hub makes the APIService, with this role as its owner, so that an uninstall removes it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobferry-views
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: views
+rules:
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1alpha1.views.jobferry.io]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [jobferry-views]
+    verbs: [get]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+# For users. The built-in roles view, edit and admin include it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobferry-views-reader
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: views-reader
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [views.jobferry.io]
+    resources: [jobs/log, jobs/why]
+    verbs: [get]
+  - apiGroups: [views.jobferry.io]
+    resources: [workers]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: jobferry-views
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: views
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: jobferry-views
+subjects:
+  - kind: ServiceAccount
+    name: jobferry-hub
+    namespace: jobferry-system
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -133,6 +187,23 @@ spec:
     matchLabels:
       app.kubernetes.io/name: jobferry
       app.kubernetes.io/component: hub
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: jobferry-views
+  labels:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: views
+  namespace: jobferry-system
+spec:
+  selector:
+    app.kubernetes.io/name: jobferry
+    app.kubernetes.io/component: hub
+  ports:
+    # The hub registers the port that it listens on.
+    - port: 8443
+      targetPort: views
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -184,6 +255,7 @@ spec:
             - hub
             - --listen=:8080
             - --managed-by=jobferry.io/dispatcher
+            - --views-listen=:8443
           image: jobferry:0.3.0
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
@@ -199,6 +271,8 @@ spec:
           ports:
             - name: http
               containerPort: 8080
+            - containerPort: 8443
+              name: views
           readinessProbe:
             httpGet:
               path: /readyz

@@ -220,7 +220,7 @@ fn mark_lacks(view: &View, need: &mut Need) -> Option<Timestamp> {
 }
 
 /// Sentences about who displaced the Job and the last worker on which it could not start, or nothing.
-pub(super) fn history(record: &Record) -> String {
+pub fn history(record: &Record) -> String {
     let setback = record.setbacks.last().map(|setback| format!(" Earlier, {}: {}", setback.worker, setback.why));
     preemption(record) + &setback.unwrap_or_default()
 }

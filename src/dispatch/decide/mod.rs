@@ -7,6 +7,7 @@ mod draft;
 pub mod life;
 mod moves;
 pub mod queue_status;
+pub mod remedy;
 pub mod roster;
 pub mod supplies;
 

@@ -71,9 +71,7 @@ pub enum Timing {
 
 impl Dispatcher {
     pub fn census(&self, now: Timestamp) -> Census {
-        let rules = self.queues.all.values().map(|queue| &queue.rules);
-        let named = rules.flat_map(|rules| rules.guaranteed.names().chain(rules.limit.names()));
-        let resources = named.map(|name| &**name).chain(KNOWN_RESOURCES).map(Name::from).collect();
+        let resources = self.shown_resources();
         let worker = |worker: &Worker| (worker.name().clone(), self.count_worker(worker, &resources, now));
         Census {
             is_leading: self.is_leading,
@@ -82,6 +80,17 @@ impl Dispatcher {
             queues: self.count_queues(now),
             workers: self.fleet.all().map(worker).collect(),
         }
+    }
+
+    pub(super) fn shown_resources(&self) -> BTreeSet<Name> {
+        let rules = self.queues.all.values().map(|queue| &queue.rules);
+        let named = rules.flat_map(|rules| rules.guaranteed.names().chain(rules.limit.names()));
+        named.map(|name| &**name).chain(KNOWN_RESOURCES).map(Name::from).collect()
+    }
+
+    pub(super) fn usable_room(&self, worker: &Worker, resources: &BTreeSet<Name>) -> Vec<(Name, i128, i128)> {
+        let site = self.scheduler.site(worker.name()).filter(|_| worker.is_ready());
+        site.map(|site| site.sum_room(resources, |node| node_state(node) == "usable")).unwrap_or_default()
     }
 
     fn count_queues(&self, now: Timestamp) -> ByQueue<QueueCensus> {
@@ -107,8 +116,6 @@ impl Dispatcher {
             *jobs.entry(self.queue_of(key)).or_default() += 1;
         }
         let reason = worker.readiness(now).map_or("Connecting", |(reason, _)| reason);
-        let site = self.scheduler.site(worker.name()).filter(|_| worker.is_ready());
-        let room = site.map(|site| site.sum_room(resources, |node| node_state(node) == "usable"));
         let nodes = if worker.is_ready() { count_nodes(worker) } else { BTreeMap::new() };
         WorkerCensus {
             credential_expires: worker.credential_expires(),
@@ -116,7 +123,7 @@ impl Dispatcher {
             reason,
             jobs,
             nodes,
-            room: room.unwrap_or_default(),
+            room: self.usable_room(worker, resources),
         }
     }
 

@@ -12,6 +12,7 @@ mod stock;
 mod supplying;
 #[cfg(test)]
 mod tests;
+mod views;
 mod worker;
 mod worker_inputs;
 

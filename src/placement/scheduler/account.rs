@@ -12,7 +12,7 @@ use slab::Slab;
 
 use super::{claims::Claim, line::GroupId};
 use crate::{
-    observe::{Name, Uid},
+    observe::Uid,
     placement::{Ceilings, Payer, ResourceName, Resources, Template, Ticket, Totals},
 };
 
@@ -83,10 +83,6 @@ impl Rank {
 }
 
 impl Account {
-    pub fn queue_name(&self) -> Option<&Name> {
-        self.payer.queue().map(|rules| &rules.name)
-    }
-
     pub fn limit(&self) -> Option<&Ceilings> {
         self.payer.queue().map(|rules| &rules.limit).filter(|limit| !limit.is_empty())
     }

@@ -9,18 +9,19 @@ use jiff::Timestamp;
 
 use super::{
     Bars, Scheduler, Verdict,
+    hindrance::Seeker,
     line::{Group, GroupId, HoldUp, unset},
-    pass::bar,
 };
 use crate::{
     observe::Uid,
-    placement::{Site, site::Tier, spell},
+    placement::site::Tier,
     text::clean,
     time::{after, doubled},
 };
 
+/// How the reason starts that goes on to name each worker.
+pub const NO_WORKER: &str = "No worker can take the Job.";
 const MAX_REASON_BYTES: usize = 16 * 1024;
-const MAX_OBSTACLES: usize = 4;
 /// About twenty times what a reason takes for one node, and for one worker.
 const PAUSE_PER_NODE: Duration = Duration::from_nanos(100);
 const PAUSE_PER_WORKER: Duration = Duration::from_micros(40);
@@ -87,7 +88,10 @@ impl Scheduler {
         let group = &self.line.groups[id];
         let reason = match group.hold_up {
             None => return,
-            Some(HoldUp::Limit) => self.about_limit(group),
+            Some(HoldUp::Limit) => {
+                let general = || "The Job waits for other Jobs to end, to stay within a limit.".into();
+                self.about_limit(&Seeker::of(group)).unwrap_or_else(general)
+            }
             Some(HoldUp::Victims) => self.about_claim(group).unwrap_or_default(),
             Some(HoldUp::Room) => {
                 let reason = self.about_claim(group).unwrap_or_else(|| self.about_workers(group, bars));
@@ -117,35 +121,16 @@ impl Scheduler {
         })
     }
 
-    fn about_limit(&self, group: &Group) -> String {
-        let (account, request) = (&self.accounts[group.account], group.smallest.request());
-        let bound = |used: &dyn Fn(&_) -> i128| {
-            let (limit, queue) = (account.limit()?, account.queue_name()?);
-            let (_, name) = limit.room_for(request, used).filter(|(pods, _)| *pods < group.need.least_pods())?;
-            Some(format!("the limit of Queue {queue} ({name}: {})", spell(name, limit.get(name)?.into())))
-        };
-        match bound(&|_| 0) {
-            Some(limit) => format!("The Job asks for more than {limit}."),
-            None => {
-                let limit = bound(&|name| self.committed(account, name, self.claim_of(group)));
-                format!(
-                    "The Job waits for other Jobs to end, to stay within {}.",
-                    limit.as_deref().unwrap_or("a limit")
-                )
-            }
-        }
-    }
-
     /// A reason for each worker. Workers with the same reason are named together.
     fn about_workers(&self, group: &Group, bars: Bars) -> String {
         let (mut reasons, mut hint) = (BTreeMap::<String, Vec<&str>>::new(), "");
         for site in &self.sites {
-            let reason = bar(site, &group.need, &group.smallest, bars).or_else(|| quota_of(site, group));
-            let reason = reason.unwrap_or_else(|| {
+            let seeker = Seeker::of(group);
+            let hindrance = seeker.exclusion(site, bars).unwrap_or_else(|| {
                 hint = if site.has_pools() { hint } else { POOLS_HINT };
-                lack_of_room(site, group)
+                seeker.lack_of_room(site)
             });
-            reasons.entry(reason).or_default().push(&site.name);
+            reasons.entry(hindrance.reason().into()).or_default().push(&site.name);
         }
         if reasons.is_empty() {
             return "No worker can take the Job: there is no WorkerCluster.".into();
@@ -153,29 +138,6 @@ impl Scheduler {
         let mut parts: Vec<_> =
             reasons.iter().map(|(reason, names)| format!("{}: {reason}", names.join(", "))).collect();
         parts.sort();
-        clean(&format!("No worker can take the Job. {}", parts.join("; ")), MAX_REASON_BYTES) + "." + hint
-    }
-}
-
-fn quota_of(site: &Site, group: &Group) -> Option<String> {
-    let (pods, bound) =
-        site.quota(&site.policies.admit(&group.smallest).ok()?, group.owner.as_ref(), group.priority)?;
-    (pods < group.need.least_pods()).then_some(bound)
-}
-
-fn lack_of_room(site: &Site, group: &Group) -> String {
-    let Ok(shape) = site.policies.admit(&group.smallest) else { return String::new() };
-    let [nodes, pools] = [Tier::Nodes, Tier::Pools].map(|tier| site.probe(tier, shape.clone(), group.owner.as_ref()));
-    if group.need.least_pods() > 1 && nodes.count(1) + pools.count(1) > 0 {
-        return format!("room for only some of the {} pods that must start at once", group.need.pods);
-    }
-    let [nodes, pools] = [nodes, pools].map(|probe| {
-        probe.obstacles().iter().take(MAX_OBSTACLES).map(|obstacle| obstacle.to_string()).collect::<Vec<_>>().join(", ")
-    });
-    let nodes = if nodes.is_empty() { "it has no nodes".into() } else { format!("no node fits ({nodes})") };
-    match pools.is_empty() {
-        _ if !site.has_pools() => nodes,
-        true => format!("{nodes}, and its autoscaledPools are at their maxNodes"),
-        false => format!("{nodes}, and none that its autoscaledPools can add ({pools})"),
+        clean(&format!("{NO_WORKER} {}", parts.join("; ")), MAX_REASON_BYTES) + "." + hint
     }
 }

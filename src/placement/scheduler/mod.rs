@@ -7,6 +7,7 @@
 mod account;
 mod claims;
 mod explain;
+mod hindrance;
 mod holdings;
 mod line;
 mod offers;
@@ -23,13 +24,17 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-pub use self::holdings::{Holding, Tenure};
 use self::{
     account::Accounts,
     claims::Claim,
     holdings::Held,
     line::{GroupId, Line},
     review::Pace,
+};
+pub use self::{
+    explain::NO_WORKER,
+    hindrance::{Diagnosis, Hindrance},
+    holdings::{Holding, Tenure},
 };
 use super::{Need, Payer, Policy, PolicyKind, Site, Size, Ticket, Totals};
 use crate::{

@@ -1,0 +1,106 @@
+//! Answers for the aggregated API. They read only what a standby has too.
+
+use jiff::Timestamp;
+
+use super::{Dispatcher, Worker};
+use crate::{
+    api::{
+        names,
+        views::{HeldNode, MAX_HELD_NODES, Named, Room, Why, WorkerList, WorkerReason, WorkerView},
+    },
+    dispatch::{
+        decide::{
+            bars::bar,
+            life, remedy,
+            supplies::{LACKING, Readiness},
+        },
+        model::job::HubJob,
+    },
+    observe::{Key, Name, Uid},
+    placement::{Diagnosis, Hindrance, NO_WORKER, Need, NodeFacts, spell},
+    text::clean,
+};
+
+const MAX_REASON_BYTES: usize = 1024;
+const MAX_NAME_BYTES: usize = 320;
+const MAX_TAINTS: usize = 8;
+
+impl Dispatcher {
+    /// Adds the workers' reasons to what the Job's status shows, if the Job wants a worker.
+    pub fn explain(&mut self, job: &HubJob, mut why: Why, now: Timestamp) -> Why {
+        self.scheduler.settle();
+        let Some((need, Diagnosis { limit, workers })) = self.diagnose(job, now) else { return why };
+        // The status has the workers' reasons in one line, and may be behind.
+        if let Some(line) = why.summary.iter_mut().find(|line| line.starts_with(NO_WORKER)) {
+            let has_room = workers.iter().any(|(_, hindrance)| hindrance.is_none());
+            let verdict = if has_room { "The room that is free goes to the Jobs ahead in line." } else { NO_WORKER };
+            *line = verdict.to_owned() + &job.record.as_ref().map(life::history).unwrap_or_default();
+        }
+        why.remedy = remedy::for_job(&need, limit.is_some(), workers.is_empty()).or(why.remedy);
+        why.summary.extend(limit.filter(|limit| !why.summary.iter().any(|line| line.contains(limit))));
+        why.summary.extend(describe_request(&need));
+        why.workers = workers.iter().map(|(name, hindrance)| worker_reason(name, hindrance.as_ref())).collect();
+        why
+    }
+
+    fn diagnose(&self, job: &HubJob, now: Timestamp) -> Option<(Need, Diagnosis)> {
+        let view = self.view(&job.id.key, now).filter(|view| view.job.id.uid == job.id.uid)?;
+        // Our cache may still show a Job as waiting that has just been placed.
+        let need = life::decide(&view).need.filter(|_| job.attempt() == view.job.attempt())?;
+        let namespace = self.namespaces.get(&Key::global(&job.id.key.namespace))?;
+        let bars = |worker: &Name, need: &Need| {
+            let worker = self.fleet.get(worker)?;
+            let bar = bar(worker, need, namespace)?;
+            let lack = (bar == LACKING).then(|| Readiness::of(view.job, worker, view.stock, now).bar());
+            lack.flatten().or(Some(bar))
+        };
+        let diagnosis = self.scheduler.diagnose(&job.id.uid, &need, &bars);
+        Some((need, diagnosis))
+    }
+
+    /// The name under which a cluster is registered now.
+    pub fn worker_of(&self, cluster: &Uid) -> Option<&Name> {
+        self.fleet.find(cluster).map(Worker::name)
+    }
+
+    pub fn worker_views(&self) -> WorkerList {
+        let resources = self.shown_resources();
+        let view = |worker: &Worker| {
+            let held =
+                worker.nodes.values().map(|node| &*node.facts).filter(|node| worker.is_ready() && node.is_held());
+            WorkerView {
+                metadata: Named { name: worker.name().to_string() },
+                ready: worker.is_ready(),
+                room: self.usable_room(worker, &resources).into_iter().map(room).collect(),
+                held_nodes: held.take(MAX_HELD_NODES).map(held_node).collect(),
+                held_node_count: if worker.is_ready() { worker.held_nodes as usize } else { 0 },
+            }
+        };
+        WorkerList { items: self.fleet.all().map(view).collect() }
+    }
+}
+
+fn worker_reason(worker: &str, hindrance: Option<&Hindrance>) -> WorkerReason {
+    WorkerReason {
+        name: worker.into(),
+        reason: hindrance.map_or("it has room".into(), |hindrance| clean(hindrance.reason(), MAX_REASON_BYTES)),
+        remedy: hindrance.and_then(|hindrance| remedy::for_worker(worker, hindrance)),
+    }
+}
+
+fn describe_request(need: &Need) -> Option<String> {
+    let request = need.terms.template.request().iter().filter(|(name, _)| &***name != "pods");
+    let amounts: Vec<_> = request.map(|(name, amount)| format!("{name}={}", spell(name, amount.into()))).collect();
+    (!amounts.is_empty()).then(|| format!("Each pod asks for {}.", clean(&amounts.join(", "), MAX_REASON_BYTES)))
+}
+
+fn room((resource, allocatable, free): (Name, i128, i128)) -> Room {
+    let unit = if &*resource == "cpu" { 1000.0 } else { 1.0 };
+    Room { resource: resource.to_string(), allocatable: allocatable as f64 / unit, free: free as f64 / unit }
+}
+
+fn held_node(node: &NodeFacts) -> HeldNode {
+    let keys = node.taints.iter().map(|taint| &taint.key).filter(|key| names::is_readiness_taint(key));
+    let taints = keys.take(MAX_TAINTS).map(|key| clean(key, MAX_NAME_BYTES)).collect();
+    HeldNode { name: clean(&node.name, MAX_NAME_BYTES), taints }
+}

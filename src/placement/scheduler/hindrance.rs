@@ -1,0 +1,115 @@
+//! What keeps a need from each worker. It reads only room and rules, so a standby can tell too.
+
+use internment::ArcIntern;
+
+use super::{Bars, Scheduler, line::Group, pass::bar};
+use crate::{
+    observe::{Name, Uid},
+    placement::{Need, Obstacle, Site, Template, site::Tier, spell},
+};
+
+const MAX_OBSTACLES: usize = 4;
+
+#[derive(Debug)]
+pub struct Diagnosis {
+    /// A sentence, if its Queue's limit is in the way.
+    pub limit: Option<String>,
+    /// `None` for a worker that has room.
+    pub workers: Vec<(Name, Option<Hindrance>)>,
+}
+
+/// Each with its reason in words.
+#[derive(Debug)]
+pub enum Hindrance {
+    Bar(String),
+    Quota(String),
+    /// Only some of the pods fit that must start at once.
+    Gang(String),
+    Room(String, Vec<Obstacle>),
+}
+
+impl Hindrance {
+    pub fn reason(&self) -> &str {
+        let (Self::Bar(reason) | Self::Quota(reason) | Self::Gang(reason) | Self::Room(reason, _)) = self;
+        reason
+    }
+}
+
+/// A group, or one Job that need not be in line.
+pub(super) struct Seeker<'a> {
+    need: &'a Need,
+    smallest: &'a ArcIntern<Template>,
+    /// The Job whose claim does not count against it.
+    owner: Option<&'a Uid>,
+}
+
+impl Scheduler {
+    pub fn diagnose(&self, job: &Uid, need: &Need, bars: Bars) -> Diagnosis {
+        let smallest = &Template::resized(&need.terms.template, &need.terms.wishes.least);
+        let seeker = Seeker { need, smallest, owner: self.claims.contains_key(job).then_some(job) };
+        let hindrance = |site| {
+            let lacks_room = || seeker.fitting(site, need.least_pods()) < need.least_pods();
+            seeker.exclusion(site, bars).or_else(|| lacks_room().then(|| seeker.lack_of_room(site)))
+        };
+        let workers = self.sites.iter().map(|site| (site.name.clone(), hindrance(site))).collect();
+        Diagnosis { limit: self.about_limit(&seeker), workers }
+    }
+
+    pub(super) fn about_limit(&self, Seeker { need, smallest, owner }: &Seeker) -> Option<String> {
+        let (queue, claim) = (need.terms.payer.queue()?, owner.and_then(|job| self.claims.get(job)));
+        let bound = |used: &dyn Fn(&_) -> i128| {
+            let (_, name) =
+                queue.limit.room_for(smallest.request(), used).filter(|(pods, _)| *pods < need.least_pods())?;
+            Some(format!("the limit of Queue {} ({name}: {})", queue.name, spell(name, queue.limit.get(name)?.into())))
+        };
+        if let Some(limit) = bound(&|_| 0) {
+            return Some(format!("The Job asks for more than {limit}."));
+        }
+        let account = self.accounts.find(&need.terms.payer)?;
+        let limit = bound(&|name| self.committed(account, name, claim))?;
+        Some(format!("The Job waits for other Jobs to end, to stay within {limit}."))
+    }
+}
+
+impl<'a> Seeker<'a> {
+    pub fn of(group: &'a Group) -> Self {
+        Self { need: &group.need, smallest: &group.smallest, owner: group.owner.as_ref() }
+    }
+
+    /// What rules the worker out, whatever its nodes have free.
+    pub fn exclusion(&self, site: &Site, bars: Bars) -> Option<Hindrance> {
+        bar(site, self.need, self.smallest, bars).map(Hindrance::Bar).or_else(|| {
+            let shape = site.policies.admit(self.smallest).ok()?;
+            let (pods, bound) = site.quota(&shape, self.owner, self.need.terms.priority)?;
+            (pods < self.need.least_pods()).then_some(Hindrance::Quota(bound))
+        })
+    }
+
+    /// It stops counting at about `enough`.
+    fn fitting(&self, site: &Site, enough: u32) -> u32 {
+        let count = |tier| site.probe(tier, site.expected_shape(self.smallest), self.owner).count(enough);
+        count(Tier::Nodes).saturating_add(count(Tier::Pools))
+    }
+
+    pub fn lack_of_room(&self, site: &Site) -> Hindrance {
+        if self.need.least_pods() > 1 && self.fitting(site, 1) > 0 {
+            return Hindrance::Gang(format!(
+                "room for only some of the {} pods that must start at once",
+                self.need.pods
+            ));
+        }
+        let [on_nodes, in_pools] = [Tier::Nodes, Tier::Pools].map(|tier| {
+            let probe = site.probe(tier, site.expected_shape(self.smallest), self.owner);
+            probe.obstacles().into_iter().take(MAX_OBSTACLES).collect::<Vec<_>>()
+        });
+        let [nodes, pools] =
+            [&on_nodes, &in_pools].map(|all| all.iter().map(Obstacle::to_string).collect::<Vec<_>>().join(", "));
+        let nodes = if nodes.is_empty() { "it has no nodes".into() } else { format!("no node fits ({nodes})") };
+        let reason = match pools.is_empty() {
+            _ if !site.has_pools() => nodes,
+            true => format!("{nodes}, and its autoscaledPools are at their maxNodes"),
+            false => format!("{nodes}, and none that its autoscaledPools can add ({pools})"),
+        };
+        Hindrance::Room(reason, [on_nodes, in_pools].concat())
+    }
+}

@@ -1,0 +1,134 @@
+//! What a Job's own status says of it, in plain words.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::age;
+use crate::{
+    api::{names, views::Why},
+    dispatch::{Outcome, Record, Status},
+    observe::{Decoded, Meta},
+};
+
+#[derive(Deserialize)]
+struct Wire {
+    metadata: Meta,
+    spec: WireSpec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireSpec {
+    managed_by: Option<String>,
+}
+
+/// `json` is any Job of the hub, ours or not.
+pub fn summarize(json: &str, now: Timestamp) -> Decoded<Why> {
+    let Wire { metadata, spec, status } = serde_json::from_str(json)?;
+    let (job, said) = (&metadata.name, status.condition(names::DISPATCHED));
+    let ago = |then: Option<Timestamp>| age(then.unwrap_or(now), now);
+    let logs = format!("jobferry logs {job} -n {}", metadata.namespace);
+    let (headline, remedy) = match (ending(&status), said.map(|said| (&*said.reason, ago(said.last_transition_time)))) {
+        (_, None) => return Ok(unclaimed(job, spec.managed_by.as_deref())),
+        (Some((Outcome::Success, words)), _) => (format!("Job {job} {words}"), None),
+        (Some((Outcome::Failure, words)), _) => {
+            let remedy = format!("A failed Job does not run again: submit it anew. For its output, run: {logs}");
+            (format!("Job {job} {words}"), Some(remedy))
+        }
+        (None, Some(("Waiting", since))) => (format!("Job {job} has been waiting for {since}."), None),
+        (None, Some(("Suspended", _))) => {
+            (format!("Job {job} is suspended."), Some("Set its spec.suspend to false.".into()))
+        }
+        (None, Some(("Dispatched", _))) if status.ready > Some(0) => (format!("Job {job} is running."), None),
+        (None, Some(("Dispatched", _))) => {
+            let describe = format!("kubectl describe job {job} -n {}", metadata.namespace);
+            (
+                format!("Job {job} has a worker, and no pod of it is ready."),
+                Some(format!("If that lasts, see the Events in: {describe}")),
+            )
+        }
+        (None, Some(("Moving", _))) => (format!("Job {job} is leaving its worker."), None),
+        (None, Some(("StatusStale", since))) => (format!("There has been no news of Job {job} for {since}."), None),
+        (None, Some(_)) => (format!("Job {job} is on no worker."), None),
+    };
+    // It would only repeat the worker of a Job that has ended.
+    let detail = said.filter(|_| status.outcome().is_none()).map(|said| said.message.clone());
+    let summary = [Some(headline), detail, count_pods(&status)];
+    Ok(Why { summary: summary.into_iter().flatten().collect(), remedy, workers: Vec::new() })
+}
+
+fn unclaimed(job: &str, manager: Option<&str>) -> Why {
+    let (summary, remedy) = match manager.filter(|manager| *manager != "kubernetes.io/job-controller") {
+        None => (
+            format!("Job {job} is not jobferry's: the hub's own Job controller runs it."),
+            format!("Submit it anew with spec.managedBy: {}", names::DISPATCHER),
+        ),
+        Some(manager) => (
+            format!("jobferry has not taken up Job {job}."),
+            format!("If that lasts, the operator should check that jobferry hub runs, and claims {manager}."),
+        ),
+    };
+    Why { summary: vec![summary], remedy: Some(remedy), workers: Vec::new() }
+}
+
+fn ending(status: &Status) -> Option<(Outcome, String)> {
+    let outcome = status.outcome()?;
+    let worker =
+        Record::read(status).and_then(|record| record.place).map(|place| format!(" on worker {}", place.worker));
+    let worker = worker.unwrap_or_default();
+    let words = match outcome {
+        Outcome::Success => format!("has succeeded{worker}."),
+        Outcome::Failure => {
+            let cause = outcome.conditions().into_iter().find_map(|kind| status.condition(kind))?;
+            format!("has failed{worker}: {} ({}).", cause.message.trim_end_matches('.'), cause.reason)
+        }
+    };
+    Some((outcome, words))
+}
+
+fn count_pods(status: &Status) -> Option<String> {
+    let (ready, progress) = (status.ready.unwrap_or(0), &status.progress);
+    let counts = [
+        (ready, "ready"),
+        (status.active.saturating_sub(ready), "not ready"),
+        (status.terminating.unwrap_or(0), "stopping"),
+        (progress.succeeded, "succeeded"),
+        (progress.failed, "failed"),
+    ];
+    let counts: Vec<_> =
+        counts.iter().filter(|each| each.0 > 0).map(|(count, state)| format!("{count} {state}")).collect();
+    (!counts.is_empty()).then(|| format!("Pods: {}.", counts.join(", ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn summary(manager: Option<&str>, status: Value) -> Vec<String> {
+        let job = json!({"metadata": {"name": "a"}, "spec": {"managedBy": manager}, "status": status});
+        summarize(&job.to_string(), "2027-01-01T02:05:09Z".parse().unwrap()).unwrap().summary
+    }
+
+    fn said(reason: &str) -> Value {
+        json!({"type": names::DISPATCHED, "reason": reason, "message": "So.", "lastTransitionTime": "2027-01-01T00:00:00Z"})
+    }
+
+    #[test]
+    fn each_state_has_its_own_words() {
+        let ours = |status| summary(Some(names::DISPATCHER), status);
+        assert_eq!(ours(json!({"conditions": [said("Waiting")]})), ["Job a has been waiting for 125m.", "So."]);
+        let running = json!({"conditions": [said("Dispatched")], "active": 3, "ready": 1, "failed": 4});
+        assert_eq!(ours(running), ["Job a is running.", "So.", "Pods: 1 ready, 2 not ready, 4 failed."]);
+        let failed = json!({"type": "Failed", "status": "True", "reason": "DeadlineExceeded", "message": "Too late"});
+        assert_eq!(
+            ours(json!({"conditions": [said("Ended"), failed]}))[0],
+            "Job a has failed: Too late (DeadlineExceeded)."
+        );
+        assert_eq!(ours(json!({})), ["jobferry has not taken up Job a."]);
+        assert!(summary(None, json!({}))[0].contains("the hub's own Job controller"));
+    }
+}
