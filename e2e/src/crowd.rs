@@ -73,7 +73,7 @@ fn fill(fleet: &Fleet, terminal: &Terminal, jobs: usize) -> Result<Replica> {
         worker.add_node("gpu-1", json!({GPU: "4"}));
         fleet.register(worker, json!({}));
     }
-    let replica = fleet.start_server(hub, "hub", fleet.jobferry().arg("hub"))?;
+    let replica = fleet.start_hub_with_views()?;
     println!("Waiting until each has its reason ...");
     within(1800, "each Job has its reason", || {
         thread::sleep(Duration::from_secs(10));

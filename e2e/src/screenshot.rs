@@ -30,7 +30,7 @@ pub fn write(binary: &Path, file: &Path) -> Result<()> {
     let fleet = Fleet::start(binary, |_| &[])?;
     let north = Cluster::start(&fleet.hub.lab, "north", &[], &fleet.ledger)?;
     north.install("worker")?;
-    let _hub = fleet.start_server(&fleet.hub, "hub", fleet.jobferry().arg("hub"))?;
+    let _hub = fleet.start_hub_with_views()?;
     let size = |cpus: u32, gpus: u32| json!({"cpu": cpus.to_string(), "memory": format!("{}Gi", cpus * 8), GPU: gpus.to_string()});
     for (worker, name, size) in
         [(&fleet.east, "h100", size(96, 8)), (&fleet.west, "l4", size(48, 4)), (&north, "cpu", size(64, 0))]
@@ -66,7 +66,7 @@ fn add_team(hub: &Cluster, name: &str, share: Value) {
 }
 
 fn job(name: &str, pods: u32, gpus: u32, script: &str) -> Value {
-    let cpus = 8 + 6 * gpus;
+    let cpus = 8 + 4 * gpus;
     let limits = json!({"cpu": cpus, "memory": format!("{}Gi", cpus * 10), GPU: gpus});
     let main =
         json!({"name": "main", "image": "busybox", "command": ["sh", "-c", script], "resources": {"limits": limits}});

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     api::views::{self, LogOptions, Why},
+    client::Error,
     observe::Key,
     summary::{JobSummary, age},
 };
@@ -45,7 +46,13 @@ struct Details {
     job: JobSummary,
     age: String,
     why: Result<Why, String>,
-    log: Result<String, String>,
+    log: Result<Log, String>,
+}
+
+struct Log {
+    /// Which pod and container it is from, if there was a choice.
+    source: Option<String>,
+    text: String,
 }
 
 impl<'a> Page<'a> {
@@ -60,7 +67,7 @@ impl<'a> Page<'a> {
     }
 }
 
-async fn log(site: &Site, job: &Key, choice: &Choice) -> Result<String, String> {
+async fn log(site: &Site, job: &Key, choice: &Choice) -> Result<Log, String> {
     let given = |text: &String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
     let index = given(&choice.index).map(|index| index.parse()).transpose();
     let options = LogOptions {
@@ -71,9 +78,19 @@ async fn log(site: &Site, job: &Key, choice: &Choice) -> Result<String, String> 
         index: index.map_err(|_| "The index must be a whole number from 0 up.")?,
     };
     let answer = site.api.within(VIEW_DEADLINE).open(&views::log(job, &options)).await;
-    let body = answer.map_err(|error| explain(&error, "logs"))?.into_body().into_data_stream();
+    let (head, body) = answer.map_err(no_log)?.into_parts();
+    let source = head.headers.get(views::CHOICE_HEADER).and_then(|source| source.to_str().ok()).map(Into::into);
+    let body = body.into_data_stream();
     let end = timeout(VIEW_DEADLINE, body.try_fold(Vec::new(), |end, more| ready(Ok(keep_end(end, &more))))).await;
-    Ok(readable(&end.ok().and_then(Result::ok).ok_or("The log was cut off on its way here.")?))
+    let end = end.ok().and_then(Result::ok).ok_or("The log was cut off on its way here.")?;
+    Ok(Log { source, text: readable(&end) })
+}
+
+fn no_log(error: Error) -> String {
+    match error {
+        Error::Status { code: 400, message, .. } => format!("The hub says: {message}."),
+        error => explain(&error, "logs"),
+    }
 }
 
 fn keep_end(mut end: Vec<u8>, more: &[u8]) -> Vec<u8> {

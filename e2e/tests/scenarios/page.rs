@@ -1,7 +1,9 @@
 //! `jobferry ui`. `make test-ui` runs those that need Chromium.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use jobferry::client::paths::QUEUES;
-use sandbox::{Browser, http};
+use sandbox::{Browser, KubeletLogs, http};
 
 use crate::{
     commands::{CONTROLS, HOSTILE},
@@ -114,4 +116,39 @@ fn in_a_browser_a_user_of_one_namespace_sees_its_jobs_and_what_is_kept_back() {
     browser.await_text("#log", "Your rights on the hub do not cover logs");
     browser.open(&format!("{address}job?namespace={other}&name=theirs"));
     browser.await_text("#job", "There is no such Job");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn in_a_browser_the_aggregated_api_adds_room_held_nodes_explanations_and_logs() {
+    let stage = Stage::with_gpus(&[4], &[]);
+    let taint = json!({"key": "readiness.k8s.io/gpu-driver", "effect": "NoSchedule"});
+    stage.west.create(&NODES.all(), merged(node("west-1", gpus(8)), json!({"spec": {"taints": [taint]}})));
+    stage.serve_views();
+    let reads = AtomicU32::new(1);
+    let _kubelet = KubeletLogs::start(&stage.east, move |target, log| {
+        writeln!(log, "{target}\nread {}\n{HOSTILE}", reads.fetch_add(1, Ordering::Relaxed))
+    })
+    .unwrap();
+    let (_ui, address) = stage.terminal().serve_page().unwrap();
+    let browser = Browser::start(&stage.hub.lab).unwrap();
+    browser.open(&address);
+    browser.await_text("#workers", "west-1 readiness.k8s.io/gpu-driver");
+    let sweep = stage.submit("sweep", merged(indexed(3, 3), asking(1)));
+    stage.submit("big", asking(8)).await_state("Waiting");
+    let last = key(&sweep.await_running(&stage.east, 3)[2]);
+    browser.await_text("#workers", "1 of 4 free");
+
+    browser.click("#jobs a[href$=big]");
+    browser.await_text("#job table", "readiness.k8s.io/gpu-driver");
+    browser.await_text("#log", "there is no log yet");
+
+    browser.click("header a");
+    browser.click("#jobs a[href$=sweep]");
+    assert_harmless(&browser, "#log");
+    let first = browser.text("#log");
+    until("the log is read again", || (browser.text("#log") != first).then_some(()));
+    browser.type_into("[name=index]", "2");
+    browser.click("button");
+    browser.await_text("#log", &format!("{last}/main?tailLines=500"));
 }
