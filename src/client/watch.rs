@@ -19,7 +19,7 @@ use crate::observe::{Change, Decoded, Key, Meta, Version};
 
 /// A page of real nodes or pods is a few MiB.
 const PAGE_SIZE: usize = 200;
-/// For a person who waits. Each further page makes the API server read from etcd, instead of its cache.
+/// For a person who waits. Before Kubernetes 1.34, each further page is read from etcd and not from the cache.
 const BULK_PAGE_SIZE: usize = 20_000;
 /// Far more than a cluster holds of one kind, so that a server cannot fill our memory without end.
 const MAX_OBJECTS: usize = 500_000;
