@@ -1,6 +1,11 @@
 //! `docs/running-jobs.md`, command by command, against the installed chart and real containers.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{
+    fs,
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use regex_lite::Regex;
 use sandbox::{
@@ -12,6 +17,7 @@ use sandbox::{
 use crate::{containers::install_hub, prelude::*};
 
 const NAMESPACE: &str = "team-a";
+const PATIENCE: Duration = Duration::from_secs(45);
 
 #[test]
 #[ignore = "run by make test-containers"]
@@ -60,13 +66,12 @@ fn take(tenant: &Terminal, step: &str) {
         (_, arguments) => tenant.run(arguments),
     };
     let only_looks = line.contains(" why ") || line.contains(" describe ");
+    let start = Instant::now();
     until(line, || {
         let printed = run().unwrap();
         let is_as_shown = expected.iter().all(|line| line.is_match(&printed));
-        if is_as_shown || !only_looks {
-            println!("$ {line}\n{printed}");
-            assert!(is_as_shown, "the page shows:\n{shown}");
-        }
+        let may_change = only_looks && start.elapsed() < PATIENCE;
+        assert!(is_as_shown || may_change, "{line} prints:\n{printed}\nThe page shows:\n{shown}");
         is_as_shown.then_some(())
     });
 }
