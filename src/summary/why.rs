@@ -30,18 +30,29 @@ pub fn summarize(json: &str, now: Timestamp) -> Decoded<Why> {
     let (job, said) = (&metadata.name, status.condition(names::DISPATCHED));
     let ago = |then: Option<Timestamp>| age(then.unwrap_or(now), now);
     let logs = format!("jobferry logs {job} -n {}", metadata.namespace);
-    let (headline, remedy) = match (ending(&status), said.map(|said| (&*said.reason, ago(said.last_transition_time)))) {
+    // The condition is False both while the Job is suspended and while it waits.
+    let resumed = status.condition("Suspended").and_then(|suspended| suspended.last_transition_time);
+    let state = said.map(|said| (&*said.reason, ago(said.last_transition_time.max(resumed))));
+    let ending =
+        ending(&status).filter(|_| status.is_finished() || said.is_none_or(|said| said.reason != "StatusStale"));
+    let has_ended = ending.is_some();
+    let (headline, remedy) = match (ending, state) {
         (_, None) => return Ok(unclaimed(job, spec.managed_by.as_deref())),
         (Some((Outcome::Success, words)), _) => (format!("Job {job} {words}"), None),
         (Some((Outcome::Failure, words)), _) => {
-            let remedy = format!("A failed Job does not run again: submit it anew. For its output, run: {logs}");
+            // Kubernetes deletes the pods that run into a deadline.
+            let has_pods = status.progress.failed > 0 && !words.contains("(DeadlineExceeded)");
+            let output = if has_pods { format!(" For its output, run: {logs}") } else { String::new() };
+            let remedy = format!("A failed Job does not run again: submit it anew.{output}");
             (format!("Job {job} {words}"), Some(remedy))
         }
         (None, Some(("Waiting", since))) => (format!("Job {job} has been waiting for {since}."), None),
         (None, Some(("Suspended", _))) => {
             (format!("Job {job} is suspended."), Some("Set its spec.suspend to false.".into()))
         }
-        (None, Some(("Dispatched", _))) if status.ready > Some(0) => (format!("Job {job} is running."), None),
+        (None, Some(("Dispatched", _))) if status.ready.unwrap_or(status.active) > 0 => {
+            (format!("Job {job} is running."), None)
+        }
         (None, Some(("Dispatched", _))) => {
             let describe = format!("kubectl describe job {job} -n {}", metadata.namespace);
             (
@@ -54,7 +65,7 @@ pub fn summarize(json: &str, now: Timestamp) -> Decoded<Why> {
         (None, Some(_)) => (format!("Job {job} is on no worker."), None),
     };
     // It would only repeat the worker of a Job that has ended.
-    let detail = said.filter(|_| status.outcome().is_none()).map(|said| said.message.clone());
+    let detail = said.filter(|_| !has_ended).map(|said| said.message.clone());
     let summary = [Some(headline), detail, count_pods(&status)];
     Ok(Why { summary: summary.into_iter().flatten().collect(), remedy, workers: Vec::new() })
 }
@@ -128,6 +139,10 @@ mod tests {
             ours(json!({"conditions": [said("Ended"), failed]}))[0],
             "Job a has failed: Too late (DeadlineExceeded)."
         );
+        let resumed = json!({"type": "Suspended", "status": "False", "lastTransitionTime": "2027-01-01T02:05:00Z"});
+        assert_eq!(ours(json!({"conditions": [said("Waiting"), resumed]}))[0], "Job a has been waiting for 9s.");
+        let ending = json!({"type": "FailureTarget", "status": "True"});
+        assert!(ours(json!({"conditions": [said("StatusStale"), ending]}))[0].starts_with("There has been no news"));
         assert_eq!(ours(json!({})), ["jobferry has not taken up Job a."]);
         assert!(summary(None, json!({}))[0].contains("the hub's own Job controller"));
     }

@@ -269,3 +269,21 @@ fn the_api_is_registered_only_with_its_rights_and_goes_with_them() {
     hub.kubectl(&["delete", role]).unwrap();
     hub.await_gone(API_SERVICE);
 }
+
+#[test]
+#[ignore = "it takes over a minute; run by make soak"]
+fn an_api_that_the_server_cannot_reach_is_withdrawn() {
+    let stage = Stage::empty();
+    stage.allow_views().unwrap();
+    // The Service leads to 127.0.0.1.
+    let flag = format!("--views-listen=127.0.0.2:{}", sandbox::free_port());
+    let replicas = [stage.add_replica(&[&flag]), stage.add_replica(&[&flag.replace(".2:", ".3:")])];
+    stage
+        .hub
+        .await_object(API_SERVICE, "is unavailable", |service| condition(service, "Available")["status"] == "False");
+    let doomed = NAMESPACES.at(&Key::new("", &stage.add_namespace("doomed")));
+    stage.hub.delete(&doomed);
+    let is_gone = |path: &str| stage.hub.get(path).is_null().then_some(());
+    within(180, "the namespace can be deleted", || is_gone(API_SERVICE).and(is_gone(&doomed)));
+    replicas.iter().for_each(|replica| assert_contains(replica.log(), "cannot reach the aggregated API"));
+}

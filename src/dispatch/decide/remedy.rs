@@ -14,11 +14,11 @@ const FOR_BARS: &[(&str, &str)] = &[
     ("differs from the hub's", "Use another name for it, or have the worker's own changed."),
     ("does not exist there", "The worker's operator can create it."),
     ("cannot be copied", "The worker's operator can create it."),
-    ("cordoned", "The operator can run: jobferry uncordon WORKER"),
-    ("draining", "The operator can run: jobferry uncordon WORKER"),
+    ("is being deleted there", "That ends once the deletion has."),
+    ("cannot be listed", "The operator can give the hub its rights anew with: jobferry join WORKER"),
+    ("cannot list its own", "The operator finds the cause in the hub's log."),
     ("out of service", "The operator can clear outOfService in the WorkerCluster."),
     ("not Ready (", "The operator finds the cause with: kubectl describe workercluster WORKER"),
-    ("connecting", "It takes Jobs once the hub has listed its objects."),
     ("clusterSelector of Queue", "The operator can widen that selector, or label the WorkerCluster."),
     ("the Job's cluster-selector", "Change the Job's annotation jobferry.io/cluster-selector."),
     ("is on another worker", "If the data is on both, annotate the Job with jobferry.io/portable=true."),
@@ -41,6 +41,10 @@ pub fn for_job(need: &Need, is_at_limit: bool, is_fleet_empty: bool) -> Option<S
 
 pub fn for_worker(worker: &str, hindrance: &Hindrance) -> Option<String> {
     match hindrance {
+        Hindrance::Bar(bar) if bar == "cordoned" || bar == "draining" => {
+            Some(format!("The operator can run: jobferry uncordon {worker}"))
+        }
+        Hindrance::Bar(bar) if bar == "connecting" => Some("It takes Jobs once the hub has listed its objects.".into()),
         Hindrance::Bar(bar) => {
             FOR_BARS.iter().find(|(phrase, _)| bar.contains(phrase)).map(|(_, remedy)| remedy.replace("WORKER", worker))
         }

@@ -118,7 +118,7 @@ fn awaited<'a>(worker: &Worker, count: usize, jobs: impl Iterator<Item = &'a Hub
     }
     let reason = |job: &HubJob| match job.anchor(&job.status, job.place().is_some_and(|place| place.started)) {
         _ if !worker.is_ready() => "the worker is not Ready; if it is gone, set outOfService",
-        _ if !worker.spec().drain => "it has not finished; set drain to move it",
+        _ if !worker.spec().drain => "it has not finished; jobferry drain moves it",
         Some(anchor) => anchor,
         None => "it is moving, and its pods are stopping",
     };

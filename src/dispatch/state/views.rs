@@ -40,6 +40,11 @@ impl Dispatcher {
         why.summary.extend(limit.filter(|limit| !why.summary.iter().any(|line| line.contains(limit))));
         why.summary.extend(describe_request(&need));
         why.workers = workers.iter().map(|(name, hindrance)| worker_reason(name, hindrance.as_ref())).collect();
+        for setback in job.record.iter().flat_map(|record| &record.setbacks) {
+            let barred =
+                why.workers.iter_mut().find(|each| *each.name == *setback.worker && each.reason == setback.parts().0);
+            barred.into_iter().for_each(|worker| worker.reason = clean(&setback.why, MAX_REASON_BYTES));
+        }
         why
     }
 

@@ -35,7 +35,7 @@ pub async fn stream(
 ) -> Result<Response, Refusal> {
     user.may_get(&views.shared.context.api, &key, "log").await?;
     let Query(options) = options.map_err(|rejection| Refusal::bad_request(rejection.body_text()))?;
-    let slot = views.slots.take(&user.name)?;
+    let slot = views.slots.take(&user.name, &key.namespace)?;
     let (job, _) = views.read_job(&key).await?;
     pods::check_index(&job, options.index)?;
     let worker = JobsWorker::find(&views, &job).await?;

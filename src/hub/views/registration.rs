@@ -2,19 +2,26 @@
 //!
 //! The key never leaves the process, so there is nothing to store, share or renew.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::Timestamp;
 use pem::Pem;
 use rcgen::{CertificateParams, DnType, KeyPair};
 use serde_json::{Value, json};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 
 use super::single;
 use crate::{
     api::{names, views},
     client::{Api, paths::Resource},
     observe::{Key, Meta},
+    text::clean,
+    time::{after, between},
 };
 
 const API_SERVICES: Resource = Resource::v1("apiregistration.k8s.io", "apiservices");
@@ -23,6 +30,12 @@ const CLUSTER_ROLES: Resource = Resource::v1("rbac.authorization.k8s.io", "clust
 const NAME: &str = "jobferry-views";
 /// Those of ended replicas drop out in time. A live replica whose certificate drops out adds it again.
 const MAX_CERTIFICATES: usize = 32;
+const PATIENCE: Duration = Duration::from_mins(1);
+const CLOCK_SKEW: Duration = Duration::from_secs(10);
+const WITHDRAWAL: Duration = Duration::from_mins(10);
+
+/// Since when the APIService is unavailable, and why.
+type Outage = (Timestamp, String);
 
 #[derive(Clone)]
 pub struct Identity {
@@ -41,10 +54,35 @@ impl Identity {
     }
 }
 
-/// Replicas may overwrite each other. Each then sees that its certificate is missing, and adds it again.
+/// While the API server cannot reach any replica, as behind a firewall, it cannot delete namespaces either. So
+/// we then withdraw for most of the time.
 pub async fn keep(api: &Api, identity: &Identity) {
     let key = &Key::new("", &format!("{}.{}", views::VERSION, views::GROUP));
+    loop {
+        let (outages, mut outage) = watch::channel(None);
+        tokio::select! {
+            () = register(api, key, identity, &outages) => {}
+            () = last(&mut outage) => {}
+        }
+        let why = outage.borrow().as_ref().map(|(_, why)| why.clone()).unwrap_or_default();
+        tracing::warn!("the API server cannot reach the aggregated API, so it is off for {WITHDRAWAL:?}: {why}");
+        // The other replicas must have stopped too, or they would register again.
+        sleep(CLOCK_SKEW).await;
+        if let Err(error) = api.delete(&API_SERVICES.at(key), &json!({})).await
+            && !error.is_not_found()
+        {
+            tracing::warn!("cannot withdraw the aggregated API: {error}");
+        }
+        sleep(WITHDRAWAL).await;
+    }
+}
+
+/// Replicas may overwrite each other. Each then sees that its certificate is missing, and adds it again.
+async fn register(api: &Api, key: &Key, identity: &Identity, outages: &watch::Sender<Option<Outage>>) {
+    let start = Timestamp::now();
     single::follow(api, API_SERVICES, key, |known| async move {
+        // The time before this replica was there says nothing about it.
+        outages.send_replace(outage_of(&known).map(|(since, why)| (since.max(start), why)));
         let Some(bundle) = bundle_with(&identity.certificate, &known["spec"]["caBundle"]) else { return Ok(()) };
         let role = Meta::of(&api.get(&CLUSTER_ROLES.at(&Key::new("", NAME))).await?)?;
         api.apply(&API_SERVICES.at(key), NAME, &api_service(key, &role, identity.port, &bundle)).await?;
@@ -52,6 +90,23 @@ pub async fn keep(api: &Api, identity: &Identity) {
         Ok(())
     })
     .await;
+}
+
+/// Ends once an outage has lasted too long.
+async fn last(outage: &mut watch::Receiver<Option<Outage>>) {
+    loop {
+        let since = outage.borrow_and_update().as_ref().map(|(since, _)| *since);
+        let left = since.map_or(Duration::MAX, |since| between(Timestamp::now(), after(since, PATIENCE)));
+        if timeout(left, outage.changed()).await.is_err() {
+            return;
+        }
+    }
+}
+
+fn outage_of(service: &Value) -> Option<Outage> {
+    let conditions = service["status"]["conditions"].as_array()?;
+    let failed = conditions.iter().find(|each| each["type"] == "Available" && each["status"] == "False")?;
+    Some((failed["lastTransitionTime"].as_str()?.parse().ok()?, clean(failed["message"].as_str()?, 1024)))
 }
 
 /// `None` if the bundle has the certificate.

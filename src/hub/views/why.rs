@@ -22,7 +22,9 @@ pub async fn explain(views: &Views, user: &User, key: &Key) -> Result<Why, Refus
     let (job, json) = views.read_job(key).await?;
     let mut why = summarize(&json, Timestamp::now()).map_err(|error| Refusal::from_hub(error.into()))?;
     if may_have_trouble(&job.status) {
-        why.summary.extend(timeout(PODS_DEADLINE, troubles(views, user, &job)).await.into_iter().flatten().flatten());
+        let found = timeout(PODS_DEADLINE, troubles(views, user, &job)).await.ok().and_then(Result::ok);
+        let unread = "Its pods could not be read just now; kubectl describe job shows their trouble.";
+        why.summary.extend(found.unwrap_or(Vec::from_iter(job.place().map(|_| unread.into()))));
     }
     views.ask(move |hub, now| hub.dispatcher.explain(&job, why, now)).await
 }
@@ -33,7 +35,7 @@ fn may_have_trouble(job: &Status) -> bool {
 
 /// One of each kind. Those that last come first, and then the newest.
 async fn troubles(views: &Views, user: &User, job: &HubJob) -> Result<Vec<String>, Refusal> {
-    let (_slot, worker) = (views.slots.take(&user.name)?, JobsWorker::find(views, job).await?);
+    let (_slot, worker) = (views.slots.take(&user.name, &job.id.key.namespace)?, JobsWorker::find(views, job).await?);
     let mut signs: Vec<_> = worker.list_pods(None, Sign::in_pod).await?.into_iter().flatten().collect();
     signs.sort_by_key(|sign| sign.time.map(Reverse));
     let mut seen = HashSet::new();
