@@ -66,8 +66,8 @@ impl Lab {
             format!("--initial-advertise-peer-urls={peers}"),
             format!("--initial-cluster=default={peers}"),
             "--unsafe-no-fsync".into(),
-            // Otherwise etcd 3.4 lets the API server's watch caches fall behind on quiet resources.
-            "--experimental-watch-progress-notify-interval=250ms".into(),
+            // Otherwise etcd 3.4 lets the API server's watch caches fall behind on quiet resources. More often costs much CPU.
+            "--experimental-watch-progress-notify-interval=1s".into(),
         ];
         let etcd = self.spawn("etcd", self.command("etcd").args(flags))?;
         writeln!(self.janitor.stdin.as_ref().context("the janitor has no input")?, "{}", etcd.id())?;

@@ -57,7 +57,7 @@ impl World {
             (6, json!({"activeDeadlineSeconds": 60})),
             (8, json!({"suspend": true})),
             (3, json!({"template": {"spec": {"priorityClassName": URGENT}}})),
-            (4, json!({"template": {"spec": {"volumes": [{"configMap": {"name": SETTINGS}}]}}})),
+            (4, json!({"template": {"spec": {"volumes": [{"name": "settings", "configMap": {"name": SETTINGS}}]}}})),
             (8, json!({"template": {"spec": {"volumes": claim}}})),
         ];
         for (_, extra) in extras.into_iter().filter(|(rarity, _)| random.u32(..*rarity) == 0) {

@@ -88,9 +88,8 @@ fn a_job_that_cannot_start_moves_and_does_not_bounce() {
     let stage = Stage::with(json!({"startTimeout": "4s"}));
     stage.make_namespace(&stage.west, json!({names::ACCEPT_JOBS: "true"}));
     let slow = stage.submit_with(json!({"name": "slow-image", "namespace": "default"}), pod_annotation(SLOW_IMAGE));
-    let account = json!({"metadata": {"name": "west-only"}});
-    stage.west.create(&format!("{}/serviceaccounts", stage.namespace_path()), account);
-    let refused = stage.submit("refused", pod(json!({"serviceAccountName": "west-only"})));
+    // East's namespace is made `baseline`.
+    let refused = stage.submit("refused", pod(json!({"hostPID": true})));
     let nowhere = stage.submit("unschedulable", pod(json!({"schedulerName": "absent"})));
 
     refused.await_running(&stage.west, 1);
