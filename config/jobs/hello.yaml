@@ -11,4 +11,4 @@ spec:
       containers:
         - name: main
           image: busybox
-          command: [sleep, "2"]
+          command: [sh, -c, "echo Hello from $HOSTNAME; sleep 2"]
