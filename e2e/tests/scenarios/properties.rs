@@ -157,7 +157,7 @@ fn as_many_pods_fit_on_a_node_as_the_real_scheduler_binds() {
 #[test]
 fn the_api_server_accepts_every_status_that_the_simulation_writes() {
     let (stage, mut written) = (Stage::empty(), 0);
-    let histories = (0..4).flat_map(|seed| {
+    let histories = (0..5).flat_map(|seed| {
         simulation::run(Plan { seed, steps: 5000, has_faults: true, ..Plan::default() })
             .unwrap()
             .histories

@@ -20,6 +20,7 @@ impl Dispatcher {
             self.update_placed(&key, old.as_deref(), new.as_deref());
 
             self.update_memory(&key, old.as_deref(), new.as_deref(), now);
+            let mut hosts = Vec::new();
             for worker in self.fleet.all_mut() {
                 let Some(mirror) = worker.jobs.get_mut(&key).and_then(|job| job.mirror.as_mut()) else { continue };
                 mirror.condense(new.as_ref());
@@ -27,8 +28,9 @@ impl Dispatcher {
                     worker.doomed.insert(mirror.id.uid.clone());
                 }
                 self.agenda.touch(Task::Stray(worker.name().clone(), key.clone()));
+                hosts.push(worker.name().clone());
             }
-            // After the mirrors, which may hold a copy back.
+            hosts.iter().for_each(|worker| self.account_for(worker, &key));
             self.update_demand(old.as_deref(), new.as_deref(), now);
             self.agenda.touch(Task::Job(key));
         }

@@ -276,10 +276,8 @@ impl Dispatcher {
     }
 
     fn follow_up(&mut self, task: &Task) {
-        match task {
-            Task::Job(key) => self.update_holding(key),
-            Task::Stray(worker, key) => self.account_for(worker, key),
-            Task::Worker(_) | Task::Queue(_) | Task::Orphan(..) | Task::Namespace(..) | Task::Copy(..) => {}
+        if let Task::Job(key) = task {
+            self.update_holding(key);
         }
     }
 }

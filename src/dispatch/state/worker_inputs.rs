@@ -109,6 +109,7 @@ impl Dispatcher {
         }
         for (key, old) in worker.jobs.apply(change) {
             self.worker_job_changed(name, &key, old, now);
+            self.account_for(name, &key);
             self.announce(name, &key, now);
         }
     }
@@ -125,9 +126,6 @@ impl Dispatcher {
         let is_news = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.status != new.status && !new.is_held);
         let departed = old.filter(|old| new.is_none_or(|new| new.id.uid != old.id.uid));
         departed.as_ref().map(|mirror| worker.doomed.remove(&mirror.id.uid));
-        if worker.unaccounted.contains(key) {
-            self.agenda.touch(Task::Stray(name.clone(), key.clone()));
-        }
 
         let (Some(job), Some(memory)) = (self.jobs.get(key), self.memories.get_mut(key)) else { return };
         self.agenda.touch(Task::Job(key.clone()));
