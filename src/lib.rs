@@ -7,6 +7,7 @@ pub mod agent;
 pub mod api;
 pub mod cli;
 pub mod client;
+mod digest;
 pub mod dispatch;
 pub mod hub;
 pub mod observe;

@@ -1,7 +1,7 @@
 //! Vets a worker's kubeconfig. Only the fields named in the structs here reach the client, so
 //! nothing in it can run a program or read a file. No error quotes a value, which may be a credential.
 
-use std::{collections::BTreeMap, hash::Hasher};
+use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Uri;
@@ -9,6 +9,8 @@ use kube::{Config, config::AuthInfo};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::digest::fnv;
 
 const RUNS_A_PROGRAM: &str =
     "it would run a program on the hub; use an inline token, or the hub's --credential-plugins";
@@ -98,9 +100,7 @@ pub fn address(url: &Uri) -> String {
 /// Tells the contents of a Secret apart in a status. Only those who can read the Secret know its UID, so
 /// nobody else can test a guess at the credential.
 pub fn digest(secret_uid: &str, bytes: &[u8]) -> String {
-    let mut hasher = fnv::FnvHasher::default();
-    [secret_uid.as_bytes(), bytes].iter().for_each(|part| hasher.write(part));
-    format!("{:08x}", hasher.finish() >> 32)
+    format!("{:08x}", fnv(&[secret_uid.as_bytes(), bytes]) >> 32)
 }
 
 pub fn has_credentials(user: &AuthInfo) -> bool {

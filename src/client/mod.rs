@@ -12,6 +12,6 @@ mod watch;
 
 pub use api::{Api, root_cause};
 pub use error::Error;
-pub use identity::cluster_uid;
+pub use identity::{cluster_uid, user_name};
 pub use meter::{LOCAL, Meter};
 pub use watch::{Watch, list, list_in_bulk};

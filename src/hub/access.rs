@@ -5,15 +5,12 @@
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::handshake::Connection;
 use crate::{
     api::names,
-    client::{
-        Error,
-        paths::{ROLE_BINDINGS, SELF_REVIEWS},
-    },
+    client::{Error, paths::ROLE_BINDINGS, user_name},
     observe::Key,
 };
 
@@ -34,16 +31,15 @@ impl Connection {
     }
 
     /// The account may be the one from `join`, or the one from the manifest. Each may bind only its own role.
-    pub async fn bind(&self, namespace: &str) -> Result<(), Error> {
-        let review: Value = serde_json::from_str(&self.api.create(&SELF_REVIEWS.all(), &json!({})).await?)?;
-        let user = &review["status"]["userInfo"]["username"];
+    async fn bind(&self, namespace: &str) -> Result<(), Error> {
+        let user = &user_name(&self.api).await?;
         match self.bind_role(namespace, &names::joined_account(&self.owner), user).await {
             Err(error) if error.code().is_some() => self.bind_role(namespace, names::WORKER_ACCOUNT, user).await,
             outcome => outcome,
         }
     }
 
-    async fn bind_role(&self, namespace: &str, account: &str, user: &Value) -> Result<(), Error> {
+    async fn bind_role(&self, namespace: &str, account: &str, user: &str) -> Result<(), Error> {
         let name = names::namespace_role(account);
         let binding = json!({
             "apiVersion": "rbac.authorization.k8s.io/v1",

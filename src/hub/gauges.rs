@@ -5,6 +5,7 @@ use prometheus::{GaugeVec, Opts, Registry, Result, proto::MetricFamily};
 use crate::{
     dispatch::{Census, QueueCensus, WorkerCensus},
     observe::Name,
+    placement::in_whole_units,
 };
 
 /// No Queue can have this name.
@@ -76,9 +77,8 @@ impl Gauges {
         for (name, WorkerCensus { jobs, room, .. }) in &census.workers {
             jobs.iter().for_each(|(queue, count)| running([name, queue_label(queue)], *count as f64));
             for (resource, size, left) in room {
-                let unit = if &**resource == "cpu" { 1000.0 } else { 1.0 };
-                all([name, resource], *size as f64 / unit);
-                free([name, resource], *left as f64 / unit);
+                all([name, resource], in_whole_units(resource, *size));
+                free([name, resource], in_whole_units(resource, *left));
             }
         }
         Ok(())

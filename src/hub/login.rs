@@ -14,6 +14,7 @@ use crate::{
         plugin::{Issued, Plugin, Plugins},
     },
     dispatch::{Credential, Outage},
+    time::between,
 };
 
 /// A plugin may hand out its cached token until the last moment, or fail at once.
@@ -66,7 +67,7 @@ impl Login {
     pub async fn renew(&mut self, api: &Api) -> Result<(), Outage> {
         let Some((plugin, issued)) = &mut self.issued else { return pending().await };
         while let Some(end) = issued.expires {
-            let left = Duration::try_from(end.duration_since(Timestamp::now())).unwrap_or_default();
+            let left = between(Timestamp::now(), end);
             sleep((left / 2).max(SHORTEST_PAUSE)).await;
             match plugin.run().await {
                 Ok(new) => {

@@ -26,6 +26,9 @@ pub struct SecretWatches(HashMap<(Option<Name>, Name), AbortOnDropHandle<()>>);
 
 impl SecretWatches {
     pub fn update(&mut self, wishes: Vec<SecretWatch>, links: &Links, shared: &Arc<Shared>) {
+        if !wishes.is_empty() {
+            self.0.retain(|_, task| !task.is_finished());
+        }
         for SecretWatch { worker, namespace, is_wanted } in wishes {
             let (shelf, key) = (Shelf::secrets(&namespace), (worker.clone(), namespace));
             self.0.remove(&key);
@@ -35,7 +38,6 @@ impl SecretWatches {
                 Some((Some(connection), name)) => tokio::spawn(follow_worker(shared.clone(), connection, name, shelf)),
                 Some((None, _)) => continue,
             };
-            self.0.retain(|_, task| !task.is_finished());
             self.0.insert(key, AbortOnDropHandle::new(task));
         }
     }

@@ -61,8 +61,10 @@ impl<T: Object> Cache<T> {
     }
 
     pub fn within<'a>(&'a self, namespace: &'a Name) -> impl Iterator<Item = &'a T> {
-        let first = Key { namespace: namespace.clone(), name: Name::default() };
-        self.objects.range(first..).take_while(|(key, _)| key.namespace == *namespace).map(|(_, object)| object)
+        self.objects
+            .range(Key::first_in(namespace)..)
+            .take_while(|(key, _)| key.namespace == *namespace)
+            .map(|(_, object)| object)
     }
 
     /// Returns the keys that changed, each with what it held before.

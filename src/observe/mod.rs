@@ -42,6 +42,11 @@ impl Key {
         Self { namespace: namespace.into(), name: name.into() }
     }
 
+    /// Sorts before every object of the namespace.
+    pub fn first_in(namespace: &Name) -> Self {
+        Self { namespace: namespace.clone(), name: Name::default() }
+    }
+
     pub fn global(name: &Name) -> Self {
         Self { namespace: Name::default(), name: name.clone() }
     }
@@ -150,6 +155,15 @@ pub struct Meta {
 pub struct Owner {
     #[serde(default)]
     pub controller: bool,
+}
+
+/// A whole custom resource, which has no status until one is written.
+#[derive(Deserialize)]
+pub struct Custom<Spec, Status: Default> {
+    pub metadata: Meta,
+    pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
 }
 
 #[derive(Deserialize)]

@@ -87,6 +87,11 @@ impl<'de> Deserialize<'de> for Quantity {
     }
 }
 
+/// An amount in cores, bytes or pieces.
+pub fn in_whole_units(resource: &str, amount: i128) -> f64 {
+    amount as f64 / if resource == "cpu" { 1000.0 } else { 1.0 }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
-
 use crate::{
     api::{Amounts, QueueSpec, QueueStatus},
-    observe::{Decoded, Key, Meta},
+    observe::{Custom, Decoded, Key},
 };
 
 #[derive(Clone, Debug)]
@@ -27,17 +25,9 @@ pub struct Share {
     pub limit: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Wire {
-    metadata: Meta,
-    spec: QueueSpec,
-    #[serde(default)]
-    status: QueueStatus,
-}
-
 impl QueueSummary {
     pub fn decode(json: &str) -> Decoded<Self> {
-        let Wire { metadata, spec, status } = serde_json::from_str(json)?;
+        let Custom::<QueueSpec, QueueStatus> { metadata, spec, status } = serde_json::from_str(json)?;
         let mut resources: BTreeSet<_> = spec.guaranteed.iter().chain(spec.limit.iter()).map(|each| each.0).collect();
         if resources.is_empty() {
             resources.extend(status.used.keys().map(String::as_str));

@@ -10,7 +10,7 @@ use super::objects;
 use crate::{
     api::names,
     cli::cluster::ClusterArgs,
-    client::{Api, Error, cluster_uid, paths::SELF_REVIEWS},
+    client::{Api, Error, cluster_uid, paths::SELF_REVIEWS, user_name},
     observe::{Meta, Uid},
 };
 
@@ -35,10 +35,7 @@ impl Side {
 
     /// Who the operator is there.
     pub async fn user(&self) -> Result<String> {
-        let path = SELF_REVIEWS.all();
-        let review: Value =
-            serde_json::from_str(&self.checked("ask", &path, self.api.create(&path, &json!({})).await)?)?;
-        Ok(objects::text(&review["status"]["userInfo"]["username"]).into())
+        self.checked("ask", &SELF_REVIEWS.all(), user_name(&self.api).await)
     }
 
     pub async fn find(&self, path: &str) -> Result<Option<Value>> {

@@ -1,11 +1,10 @@
 //! A `Queue` as the dispatcher sees it.
 
 use internment::ArcIntern;
-use serde::Deserialize;
 
 use crate::{
     api::{QueueSpec, QueueStatus, Selector},
-    observe::{Decoded, Id, Meta, objects},
+    observe::{Custom, Decoded, Id, objects},
     placement::QueueRules,
 };
 
@@ -21,14 +20,7 @@ objects!(Queue);
 
 impl Queue {
     pub fn decode(json: &str) -> Decoded<Box<Self>> {
-        #[derive(Deserialize)]
-        struct Wire {
-            metadata: Meta,
-            spec: QueueSpec,
-            #[serde(default)]
-            status: QueueStatus,
-        }
-        let Wire { metadata: meta, spec, status } = serde_json::from_str(json)?;
+        let Custom::<QueueSpec, QueueStatus> { metadata: meta, spec, status } = serde_json::from_str(json)?;
         let rules = QueueRules::new(&meta.name, &spec);
         Ok(Self { id: meta.id(), generation: meta.generation, namespaces: spec.namespace_selector, rules, status }
             .into())

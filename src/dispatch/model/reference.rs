@@ -52,7 +52,7 @@ impl<'a> Scope<'a> {
     /// Its part of a map, without a look at the rest.
     pub fn of<T>(self, all: &'a BTreeMap<Address, T>) -> impl Iterator<Item = (&'a Address, &'a T)> {
         self.kinds.iter().flat_map(move |&kind| {
-            let key = Key { namespace: self.namespace.cloned().unwrap_or_default(), name: Name::default() };
+            let key = Key::first_in(&self.namespace.cloned().unwrap_or_default());
             all.range(Address { kind, key }..).take_while(move |(address, _)| {
                 address.kind == kind && self.namespace.is_none_or(|only| *only == address.key.namespace)
             })

@@ -1,10 +1,8 @@
 //! A `WorkerCluster` as the dispatcher sees it.
 
-use serde::Deserialize;
-
 use crate::{
     api::{WorkerSpec, WorkerStatus, names},
-    observe::{Decoded, Id, Labels, Meta, objects},
+    observe::{Custom, Decoded, Id, Labels, Meta, objects},
 };
 
 #[derive(Clone, Debug)]
@@ -22,14 +20,7 @@ objects!(Registration);
 
 impl Registration {
     pub fn decode(json: &str) -> Decoded<Self> {
-        #[derive(Deserialize)]
-        struct Wire {
-            metadata: Meta,
-            spec: WorkerSpec,
-            #[serde(default)]
-            status: WorkerStatus,
-        }
-        let Wire { metadata: meta, spec, status } = serde_json::from_str(json)?;
+        let Custom::<WorkerSpec, WorkerStatus> { metadata: meta, spec, status } = serde_json::from_str(json)?;
         let (id, is_deleting) = (meta.id(), meta.is_deleting());
         let Meta { generation, labels, annotations, finalizers, .. } = meta;
         Ok(Self { id, generation, labels, annotations, is_deleting, finalizers, spec, status })

@@ -1,6 +1,6 @@
 //! An object that pods can refer to, and the copy that a worker gets of it. We keep none of its content.
 
-use std::{collections::BTreeMap, hash::Hasher};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::reference::{Address, Kind};
 use crate::{
     api::names,
+    digest::fnv,
     observe::{Decoded, Id, Labels, Meta, objects},
 };
 
@@ -109,9 +110,7 @@ impl Wire {
                 self.content(kind)?
             }
         };
-        let mut hasher = fnv::FnvHasher::default();
-        hasher.write(essence.to_string().as_bytes());
-        Some(hasher.finish())
+        Some(fnv(&[essence.to_string().as_bytes()]))
     }
 }
 

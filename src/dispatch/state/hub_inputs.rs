@@ -115,8 +115,7 @@ impl Dispatcher {
             }
             let Some(placed) = worker.cluster.as_ref().and_then(|cluster| self.placed.get(cluster)) else { continue };
             for &namespace in &names {
-                let first = Key { namespace: namespace.clone(), name: Name::default() };
-                let jobs = placed.range(first..).take_while(|key| key.namespace == *namespace);
+                let jobs = placed.range(Key::first_in(namespace)..).take_while(|key| key.namespace == *namespace);
                 jobs.for_each(|key| self.agenda.touch(Task::Job(key.clone())));
             }
         }

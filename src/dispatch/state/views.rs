@@ -17,7 +17,7 @@ use crate::{
         model::job::HubJob,
     },
     observe::{Key, Name, Uid},
-    placement::{Diagnosis, Hindrance, NO_WORKER, Need, NodeFacts, spell},
+    placement::{Diagnosis, Hindrance, NO_WORKER, Need, NodeFacts, in_whole_units, spell},
     text::clean,
 };
 
@@ -100,8 +100,8 @@ fn describe_request(need: &Need) -> Option<String> {
 }
 
 fn room((resource, allocatable, free): (Name, i128, i128)) -> Room {
-    let unit = if &*resource == "cpu" { 1000.0 } else { 1.0 };
-    Room { resource: resource.to_string(), allocatable: allocatable as f64 / unit, free: free as f64 / unit }
+    let [allocatable, free] = [allocatable, free].map(|amount| in_whole_units(&resource, amount));
+    Room { resource: resource.to_string(), allocatable, free }
 }
 
 fn held_node(node: &NodeFacts) -> HeldNode {

@@ -181,8 +181,7 @@ impl Worker {
     }
 
     pub fn has_unaccounted_mirror(&self, namespace: &Name) -> bool {
-        let first = Key { namespace: namespace.clone(), name: Name::default() };
-        self.unaccounted.range(first..).next().is_some_and(|mirror| mirror.namespace == *namespace)
+        self.unaccounted.range(Key::first_in(namespace)..).next().is_some_and(|mirror| mirror.namespace == *namespace)
     }
 
     pub fn pods_of(&self, job: &Uid) -> PodCount {

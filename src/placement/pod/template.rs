@@ -2,8 +2,6 @@
 //!
 //! Many Jobs and pods are alike, so these values are interned: shared, and compared by address.
 
-use std::hash::Hasher;
-
 use internment::ArcIntern;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +10,7 @@ use super::{
     rules::Term,
 };
 use crate::{
+    digest::fnv,
     observe::{Labels, Name, PackedLabels},
     placement::{Resources, resources::Quantities},
 };
@@ -176,10 +175,8 @@ impl Template {
             #[serde(flatten)]
             rules: &'a NodeRules,
         }
-        let mut hasher = fnv::FnvHasher::default();
         let editable = Editable { request: self.request(), rules: &self.shape.rules };
-        hasher.write(&serde_json::to_vec(&editable).unwrap_or_default());
-        hasher.finish() as u32
+        fnv(&[&serde_json::to_vec(&editable).unwrap_or_default()]) as u32
     }
 }
 

@@ -3,7 +3,6 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
-    hash::Hasher,
     sync::Arc,
 };
 
@@ -13,6 +12,7 @@ use internment::ArcIntern;
 use slab::Slab;
 
 use crate::{
+    digest::fnv,
     observe::Name,
     placement::{
         Footprint, NodeFacts, ResourceName,
@@ -127,10 +127,8 @@ impl Grid {
         }
         let slot = self.spaces.insert(Space { name: name.clone(), node: None, residents: Vec::new() });
         self.slots.insert(name.clone(), slot);
-        let mut hasher = fnv::FnvHasher::default();
-        hasher.write(name.as_bytes());
         self.ties.resize(self.ties.len().max(slot + 1), 0);
-        self.ties[slot] = hasher.finish() as u32;
+        self.ties[slot] = fnv(&[name.as_bytes()]) as u32;
         slot
     }
 
