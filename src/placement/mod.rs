@@ -16,7 +16,7 @@ mod terms;
 
 pub use namespace::{Gate, Namespace, gate, is_reserved};
 pub use node::{HOSTNAME, Node, NodeFacts};
-pub use pod::{Footprint, GENERATED_LABELS, Obstacle, PodSpec, Size, Template};
+pub use pod::{Companions, Footprint, GENERATED_LABELS, Obstacle, PodSet, PodSpec, Size, Template};
 pub use quantity::{Quantity, in_whole_units, is_bytes, spell};
 pub use resource_name::ResourceName;
 pub use resources::{Ceilings, Resources, Totals};

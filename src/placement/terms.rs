@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use internment::ArcIntern;
 use jiff::Timestamp;
 
-use super::{Ceilings, Size, Template, resources::quantities};
+use super::{Ceilings, Companions, Size, Template, resources::quantities};
 use crate::{
     api::{QueueSpec, Selector, names},
     observe::{Meta, Name, Uid},
@@ -17,7 +17,10 @@ pub struct Terms {
     pub payer: Payer,
     pub priority: i32,
     pub may_preempt: bool,
+    /// Of its only set of pods, or of the one that leads.
     pub template: ArcIntern<Template>,
+    /// With any, it is a gang that never shrinks and is never narrowed.
+    pub companions: Companions,
     pub wishes: ArcIntern<Wishes>,
 }
 

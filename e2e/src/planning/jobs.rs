@@ -30,7 +30,8 @@ impl Spec {
         });
         let job = decode_job(&job.to_string()).expect("a Job").expect("one of ours");
         let (template, wishes) = (job.template.clone(), job.wishes.clone());
-        let terms = Terms { payer: Payer::Namespace("team".into()), priority: 0, may_preempt: true, template, wishes };
+        let (payer, companions) = (Payer::Namespace("team".into()), <_>::default());
+        let terms = Terms { payer, priority: 0, may_preempt: true, template, companions, wishes };
         Self { terms, pods: 1, duration: FOREVER }
     }
 

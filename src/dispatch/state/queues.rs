@@ -43,6 +43,7 @@ impl Queues {
             priority: class.map_or(0, |class| class.value),
             may_preempt: !job.template.never_preempts && class.is_none_or(|class| class.may_preempt()),
             template: job.template.clone(),
+            companions: <_>::default(),
             wishes: job.wishes.clone(),
         }
     }

@@ -3,6 +3,7 @@
 mod footprint;
 mod request;
 mod rules;
+mod sets;
 mod size;
 mod template;
 
@@ -10,6 +11,7 @@ pub use self::{
     footprint::{Footprint, GENERATED_LABELS, Scope},
     request::{PodResources, Requirements},
     rules::{NodeRules, Obstacle, Toleration},
+    sets::{Companions, PodSet},
     size::Size,
     template::{PodSpec, Runtime, Shape, Template},
 };
