@@ -51,6 +51,13 @@ impl Resources {
         self.0.iter().map(|(name, amount)| (name, *amount))
     }
 
+    /// What so many pods with each request ask for together.
+    pub fn sum<'a>(requests: impl Iterator<Item = (&'a Self, u32)>) -> Self {
+        let mut totals = Totals::default();
+        requests.for_each(|(request, pods)| totals.add(request, pods.into()));
+        Self(totals.0.into_iter().map(|(name, total)| (name, total.try_into().unwrap_or(i64::MAX))).collect())
+    }
+
     /// The first device among them.
     pub fn device(&self) -> Option<(&ResourceName, i64)> {
         self.iter().find(|(name, _)| name.is_device())

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use internment::ArcIntern;
 use jiff::Timestamp;
 
-use super::{Ceilings, Companions, Size, Template, resources::quantities};
+use super::{Ceilings, Companions, Resources, Size, Template, resources::quantities};
 use crate::{
     api::{QueueSpec, Selector, names},
     observe::{Meta, Name, Uid},
@@ -55,7 +55,7 @@ pub struct Wishes {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Need {
     pub terms: Terms,
-    /// How many pods it runs in parallel; at least one.
+    /// How many pods of its template it runs in parallel; at least one.
     pub pods: u32,
     /// The only cluster that the Job may use.
     pub home: Option<Uid>,
@@ -77,6 +77,26 @@ pub struct Ticket {
     pub created: Timestamp,
     /// No two Jobs have the same.
     pub arrival: u64,
+}
+
+impl Terms {
+    pub fn has_companions(&self) -> bool {
+        !self.companions.is_empty()
+    }
+
+    /// All its sets, if the one that leads has so many pods.
+    pub(super) fn sets(&self, pods: u32) -> impl Iterator<Item = (&ArcIntern<Template>, u32)> {
+        [(&self.template, pods)].into_iter().chain(self.companions.iter().map(|set| (&set.template, set.pods)))
+    }
+
+    /// The pod that the line and the Queues count in. Several sets come and go as a whole, so there they are
+    /// a single pod that asks for their sum. Only workers see the sets.
+    pub(super) fn unit(&self, size: &Size, pods: u32) -> ArcIntern<Template> {
+        if !self.has_companions() {
+            return Template::resized(&self.template, size);
+        }
+        self.template.asking(Resources::sum(self.sets(pods).map(|(template, pods)| (template.request(), pods))))
+    }
 }
 
 impl Payer {
@@ -133,9 +153,28 @@ impl Need {
         Self { terms, pods: pods.max(1), home: None, marks: BTreeMap::new() }
     }
 
-    /// The fewest pods with which the Job starts.
-    pub fn least_pods(&self) -> u32 {
-        if self.terms.wishes.is_gang { self.pods } else { 1 }
+    /// Its [`Terms::unit`] at the smallest size.
+    pub(super) fn smallest(&self) -> ArcIntern<Template> {
+        self.terms.unit(&self.terms.wishes.least, self.pods)
+    }
+
+    /// How many of those it asks for.
+    pub(super) fn most_pods(&self) -> u32 {
+        if self.terms.has_companions() { 1 } else { self.pods }
+    }
+
+    /// The fewest with which it starts.
+    pub(super) fn least_pods(&self) -> u32 {
+        if self.terms.wishes.is_gang { self.most_pods() } else { 1 }
+    }
+
+    /// The templates that a worker has to admit, given its `smallest`.
+    pub(super) fn templates<'a>(
+        &'a self,
+        smallest: &'a ArcIntern<Template>,
+    ) -> impl Iterator<Item = &'a ArcIntern<Template>> {
+        let lead = if self.terms.has_companions() { &self.terms.template } else { smallest };
+        [lead].into_iter().chain(self.terms.companions.iter().map(|set| &set.template))
     }
 
     pub fn strikes(&self, worker: &str) -> u32 {

@@ -17,7 +17,7 @@ use super::{
 use crate::objects::{GPU, merged};
 
 /// Workers `a`, `b` and so on, with the GPUs of each node.
-fn fleet(workers: &[&[u32]]) -> World {
+pub(super) fn fleet(workers: &[&[u32]]) -> World {
     let mut world = World::new(Habit::Spread);
     for (name, nodes) in ["a", "b", "c"].iter().zip(workers) {
         world.add_cluster(Cluster::new(
@@ -28,33 +28,33 @@ fn fleet(workers: &[&[u32]]) -> World {
     world
 }
 
-fn guaranteed(name: &str, gpus: u32) -> Payer {
+pub(super) fn guaranteed(name: &str, gpus: u32) -> Payer {
     queue(name, json!({"guaranteed": {GPU: gpus}}))
 }
 
-fn limited(gpus: u32) -> Payer {
+pub(super) fn limited(gpus: u32) -> Payer {
     queue("limited", json!({"limit": {GPU: gpus}}))
 }
 
-fn pool(nodes: u32) -> Value {
+pub(super) fn pool(nodes: u32) -> Value {
     let allocatable = json!({GPU: 4, "cpu": 32, "memory": "256Gi"});
     json!([{"name": "gpu", "allocatable": allocatable, "labels": {"pool": "gpu"}, "maxNodes": nodes}])
 }
 
 impl World {
     /// Gives worker `a` this one object of its kind, or none.
-    fn set_policy(&mut self, kind: PolicyKind, spec: Option<Value>) {
+    pub(super) fn set_policy(&mut self, kind: PolicyKind, spec: Option<Value>) {
         let object = spec.map(|spec| json!({"metadata": {"namespace": "team", "name": "only"}, "spec": spec}));
         let policies = object.iter().map(|object| Policy::decode(kind, &object.to_string()).unwrap()).collect();
         self.happen("edit", |scheduler| {
             scheduler.apply_policies(&"a".into(), kind, Change::Listed(policies, Version(1)))
         });
     }
-    fn worker(&self, job: JobId) -> &str {
+    pub(super) fn worker(&self, job: JobId) -> &str {
         self.jobs[job].place.as_ref().map_or("", |place| &place.grant.worker)
     }
 
-    fn reason(&mut self, job: JobId) -> String {
+    pub(super) fn reason(&mut self, job: JobId) -> String {
         self.run_for(Duration::from_secs(1));
         self.scheduler.reason(&uid(job)).unwrap_or_default().into()
     }
@@ -65,15 +65,15 @@ impl World {
         self.verdicts.iter().filter_map(victim).collect()
     }
 
-    fn submit_all<const N: usize>(&mut self, specs: [Spec; N]) -> [JobId; N] {
+    pub(super) fn submit_all<const N: usize>(&mut self, specs: [Spec; N]) -> [JobId; N] {
         specs.map(|spec| self.submit(spec))
     }
 
-    fn gpus_of(&self, payer: &Payer) -> i128 {
+    pub(super) fn gpus_of(&self, payer: &Payer) -> i128 {
         self.scheduler.usage(payer).map_or(0, |used| used.get(GPU))
     }
 
-    fn configure(&mut self, worker: &str, labels: Value, preference: i32, pools: Value) {
+    pub(super) fn configure(&mut self, worker: &str, labels: Value, preference: i32, pools: Value) {
         let labels: Labels = serde_json::from_value(labels).unwrap();
         let pools: Vec<_> = serde_json::from_value(pools).unwrap();
         self.happen("edit", |scheduler| scheduler.set_site(&worker.into(), &labels, preference, &pools));
@@ -103,8 +103,8 @@ fn small_jobs_fill_gaps_but_not_the_room_of_the_first_in_line() {
     let [seven, five, large, small, late] = world.submit_all([7, 5, 8, 1, 1].map(Spec::gpus));
     assert_eq!([large, small, late].map(|job| world.running(job)), [0, 1, 0]);
     assert_eq!(
-        world.jobs[small].place.as_ref().unwrap().pods[0].0,
-        world.jobs[seven].place.as_ref().unwrap().pods[0].0
+        world.jobs[small].place.as_ref().unwrap().pods[0].node,
+        world.jobs[seven].place.as_ref().unwrap().pods[0].node
     );
     assert!(world.reason(large).contains("Room on worker a is reserved for it"));
     world.finish(five);

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use jobferry::{
     observe::Name,
-    placement::{Node, Resources},
+    placement::{Node, Resources, Template},
 };
 use serde_json::Value;
 
@@ -54,13 +54,10 @@ impl Cluster {
     }
 
     /// The node for one more pod.
-    pub fn choose(&self, request: &Resources, preferred: &[String], habit: Habit) -> Option<usize> {
-        let asked = RESOURCES.map(|resource| request.get(resource));
-        let fitting = self
-            .machines
-            .iter()
-            .enumerate()
-            .filter(|(_, each)| !each.node.facts.is_cordoned && (0..3).all(|i| each.free[i] >= asked[i]));
+    pub fn choose(&self, pod: &Template, preferred: &[String], habit: Habit) -> Option<usize> {
+        let asked = RESOURCES.map(|resource| pod.request().get(resource));
+        let fits = |each: &Machine| (0..3).all(|i| each.free[i] >= asked[i]) && each.admits(pod);
+        let fitting = self.machines.iter().enumerate().filter(|(_, each)| fits(each));
         let score = |Machine { node, size, free }: &Machine| {
             let left = |i: usize| 1000 * (free[i] - asked[i]) / size[i];
             let is_preferred = preferred.iter().any(|name| **name == *node.facts.name);
@@ -71,6 +68,10 @@ impl Cluster {
 }
 
 impl Machine {
+    pub fn admits(&self, pod: &Template) -> bool {
+        pod.shape.rules.obstacle(&self.node.facts).is_none()
+    }
+
     /// Adds pods, or takes them off.
     pub fn take(&mut self, request: &Resources, pods: i64) {
         self.free.iter_mut().zip(RESOURCES).for_each(|(free, resource)| *free -= pods * request.get(resource));

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use jobferry::{
     api::names,
-    placement::{Payer, QueueRules, Terms},
+    observe::{Labels, Meta},
+    placement::{Payer, PodSpec, QueueRules, Terms, Wishes},
 };
 use serde_json::{Value, json};
 
-use crate::objects::{GPU, decode_job, merged, node};
+use crate::objects::{GPU, merged, node};
 
 pub const FOREVER: Duration = Duration::from_hours(1_000_000);
 
@@ -23,13 +24,10 @@ pub struct Spec {
 impl Spec {
     /// One endless pod with these fields, in the namespace `team`.
     pub fn new(pod: Value, annotations: Value) -> Self {
-        let job = json!({
-            "metadata": {"namespace": "team", "annotations": annotations},
-            "spec": {"managedBy": names::DISPATCHER, "template": {"metadata": {"labels": {"app": "a"}}, "spec": pod}},
-            "status": {},
-        });
-        let job = decode_job(&job.to_string()).expect("a Job").expect("one of ours");
-        let (template, wishes) = (job.template.clone(), job.wishes.clone());
+        let meta = Meta::of(&json!({"metadata": {"annotations": annotations}}).to_string()).expect("metadata");
+        let pod: PodSpec = serde_json::from_value(pod).expect("a pod's spec");
+        let template = pod.into_template(&"team".into(), &Labels::from([("app".into(), "a".into())]));
+        let wishes = Wishes::read(&meta, &template, false);
         let (payer, companions) = (Payer::Namespace("team".into()), <_>::default());
         let terms = Terms { payer, priority: 0, may_preempt: true, template, companions, wishes };
         Self { terms, pods: 1, duration: FOREVER }
@@ -41,6 +39,16 @@ impl Spec {
 
     pub fn gang(pods: u32, gpus: u32) -> Self {
         Self::new(gpu_pod(gpus), json!({names::ALL_AT_ONCE: "true"})).times(pods)
+    }
+
+    /// One workload with the pods of all these. It ends as a whole.
+    #[cfg(test)]
+    pub fn sets(specs: impl IntoIterator<Item = Self>) -> Self {
+        use jobferry::placement::PodSet;
+        let sets = specs.into_iter().map(|spec| PodSet { template: spec.terms.template, pods: spec.pods });
+        let (PodSet { template, pods }, companions) = PodSet::lead(sets.collect()).expect("a set");
+        let gang = Self::gang(pods, 0);
+        Self { terms: Terms { template, companions, ..gang.terms }, ..gang }
     }
 
     pub fn times(self, pods: u32) -> Self {

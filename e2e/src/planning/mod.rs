@@ -9,6 +9,8 @@ mod choices;
 mod cluster;
 mod jobs;
 #[cfg(test)]
+mod pod_sets;
+#[cfg(test)]
 mod properties;
 pub mod replay;
 mod world;

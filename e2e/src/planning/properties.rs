@@ -6,7 +6,7 @@ use fastrand::Rng;
 use jobferry::{
     api::names,
     observe::Labels,
-    placement::{Payer, Scheduler, Verdict},
+    placement::{HOSTNAME, Payer, Scheduler, Verdict},
 };
 use serde_json::json;
 
@@ -16,7 +16,7 @@ use super::{
     replay::{Dispatch, Order, replay},
     world::{GRACE, JobId, World, uid},
 };
-use crate::objects::GPU;
+use crate::objects::{GPU, merged};
 
 const LIMIT: i64 = 12;
 
@@ -51,14 +51,17 @@ impl Case {
         self.payers[self.random.usize(..self.payers.len())].clone()
     }
 
+    /// With odd seeds, a third have several pod sets.
     fn any_job(&mut self) -> Spec {
         let (payer, random) = (self.any_payer(), &mut self.random);
-        let mut spec = match random.u32(..8) {
+        let kinds = if self.seed.is_multiple_of(2) { 8 } else { 12 };
+        let mut spec = match random.u32(..kinds) {
             0 => Spec::gang(random.u32(2..4), 1 << random.u32(..3)),
             1 => Spec::gpus(random.u32(1..3)).times(random.u32(2..12)),
             2 => Spec::new(gpu_pod(4), json!({names::MIN_RESOURCES: "nvidia.com/gpu=2,cpu=4"})),
             3 => Spec::new(asking(json!({"cpu": random.u32(1..40).to_string()})), json!({})),
-            _ => Spec::gpus(1 << random.u32(..4)),
+            4..8 => Spec::gpus(1 << random.u32(..4)),
+            _ => any_sets(random),
         };
         spec.terms.may_preempt = random.u32(..6) > 0;
         spec.priority(random.i32(0..3)).paid_by(&payer)
@@ -110,7 +113,7 @@ impl Case {
         let jobs = || order(world.jobs.len()).map(|at| (at, &world.jobs[at])).filter(|(_, job)| job.left > 0);
         for (at, place) in jobs().filter_map(|(at, job)| Some((at, job.place.as_ref()?))) {
             let site = scheduler.site_mut(&place.grant.worker).unwrap();
-            place.pods.iter().for_each(|(node, _)| site.add_pod(&world.occupant(at, *node)));
+            place.pods.iter().for_each(|pod| site.add_pod(&world.occupant(at, *pod)));
         }
         for (at, job) in jobs() {
             match job.holding() {
@@ -122,6 +125,16 @@ impl Case {
     }
 }
 
+/// They fit on the first worker and within the limit.
+fn any_sets(random: &mut Rng) -> Spec {
+    let workers = Spec::gpus(1 << random.u32(..3)).times(random.u32(1..3));
+    let head = Spec::new(asking(json!({"cpu": random.u32(1..30).to_string()})), json!({}));
+    let on_one_node = json!({"nodeSelector": {HOSTNAME: format!("n{}", random.u32(..2))}});
+    let pinned = Spec::new(merged(asking(json!({"cpu": "2"})), on_one_node), json!({}));
+    let others = [Spec::gpus(random.u32(1..4)), pinned].into_iter().filter(|_| random.bool());
+    Spec::sets([head, workers].into_iter().chain(others))
+}
+
 #[test]
 fn no_node_is_overbooked_no_limit_is_passed_and_every_job_ends() {
     let mut victims = 0;
@@ -130,7 +143,9 @@ fn no_node_is_overbooked_no_limit_is_passed_and_every_job_ends() {
         case.load(80, |case| {
             for payer in &case.payers[..2] {
                 let jobs = case.world.jobs.iter().enumerate().filter(|(_, job)| job.spec.terms.payer == *payer);
-                let gpus = jobs.map(|(at, job)| job.template().request().get(GPU) * case.world.running(at) as i64);
+                let places = jobs.filter_map(|(at, job)| Some((at, job.place.as_ref()?)));
+                let pods = places.flat_map(|(at, place)| place.pods.iter().map(move |pod| (at, *pod)));
+                let gpus = pods.map(|(at, pod)| case.world.occupant(at, pod).footprint.request.get(GPU));
                 assert!(gpus.sum::<i64>() <= LIMIT, "seed {}", case.seed);
             }
         });
@@ -195,7 +210,12 @@ fn no_job_starves_under_an_endless_stream_of_small_ones() {
                 case.world.submit(spec);
             }
             if (10..13).contains(&tick) {
-                let spec = if case.random.bool() { Spec::gpus(8) } else { Spec::gang(3, 4) };
+                let spec = match case.random.u32(..4) {
+                    0 => Spec::gpus(8),
+                    1 => Spec::gang(3, 4),
+                    2 => Spec::sets([Spec::gpus(8), Spec::gpus(2).times(2)]),
+                    _ => Spec::sets([Spec::gpus(4).times(2), Spec::gpus(3), Spec::gpus(1)]),
+                };
                 let spec = spec.lasting(100).paid_by(&case.any_payer());
                 large.push(case.world.submit(spec));
             }

@@ -48,7 +48,7 @@ pub struct World {
 pub struct Job {
     pub spec: Spec,
     pub ticket: Ticket,
-    /// The pods that have yet to succeed.
+    /// The pods of its leading set that have yet to succeed.
     pub left: u32,
     pub place: Option<Place>,
     pub last_start: Option<Timestamp>,
@@ -60,8 +60,15 @@ pub struct Place {
     pub tenure: Tenure,
     since: Timestamp,
     preferred: Vec<String>,
-    /// Each with its node, and its timer's number.
-    pub pods: Vec<(usize, usize)>,
+    pub pods: Vec<Pod>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Pod {
+    pub node: usize,
+    /// 0 leads.
+    set: usize,
+    timer: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -154,7 +161,7 @@ impl World {
     /// Lets a Job's running pods succeed now.
     pub fn finish(&mut self, job: JobId) {
         let pods = self.jobs[job].place.as_ref().map(|place| place.pods.clone()).unwrap_or_default();
-        pods.into_iter().for_each(|(_, number)| self.end_pod(job, number));
+        pods.into_iter().for_each(|pod| self.end_pod(job, pod.timer));
         self.heed();
     }
 
@@ -180,13 +187,13 @@ impl World {
         self.jobs[job].place.as_ref().map_or(0, |place| place.pods.len())
     }
 
-    pub fn occupant(&self, job: JobId, node: usize) -> Occupant {
+    pub fn occupant(&self, job: JobId, Pod { node, set, .. }: Pod) -> Occupant {
         let (job_uid, job) = (uid(job), &self.jobs[job]);
         let node = &self.clusters[job.place.as_ref().expect("a place").cluster].machines[node].node;
         Occupant {
             node: Some(node.facts.name.clone()),
             job: Some(job_uid),
-            footprint: job.template().shape.pod.clone(),
+            footprint: job.template(set).shape.pod.clone(),
         }
     }
 
@@ -256,37 +263,49 @@ impl World {
         }
     }
 
-    /// The worker binds what it can of a Job. It starts a gang only whole, which flatters the baseline.
+    /// The worker binds what it can of a Job. Where its habit leaves a set without room, it takes the promised
+    /// seats, since the model has no `startTimeout`.
     fn start_pods(&mut self, job: JobId) {
         let Some(cluster) = self.jobs[job].place.as_ref().map(|place| place.cluster) else { return };
-        let template = self.jobs[job].template();
-        let site = self.scheduler.site(&self.clusters[cluster].name).expect("a site");
-        let seats: Vec<_> =
-            site.seats(&uid(job)).flat_map(|(node, pods)| repeat_n(node.name.clone(), pods as usize)).collect();
-        let mut nodes = Vec::new();
-        for pod in 0..self.jobs[job].missing() as usize {
-            let (cluster, preferred) = (&mut self.clusters[cluster], self.jobs[job].preferred());
-            let node = match self.habit {
-                Habit::Obey => seats.get(pod).map(|name| cluster.positions[name]),
-                Habit::Spread | Habit::Pack => cluster.choose(template.request(), preferred, self.habit),
-            };
-            let Some(node) = node else { break };
-            cluster.machines[node].take(template.request(), 1);
-            nodes.push(node);
+        let mut bound = self.bind(job, cluster, self.habit);
+        if bound.is_empty() && self.jobs[job].spec.terms.has_companions() {
+            bound = self.bind(job, cluster, Habit::Obey);
         }
-        let is_whole = nodes.len() as u32 == self.jobs[job].missing();
-        let pending = &mut self.clusters[cluster].pending;
-        _ = if is_whole { pending.remove(&job) } else { pending.insert(job) };
-        if !is_whole && self.jobs[job].spec.terms.wishes.is_gang {
-            nodes.drain(..).for_each(|node| self.clusters[cluster].machines[node].take(template.request(), -1));
+        for (set, node) in bound {
+            let pod = Pod { node, set, timer: self.set_timer(self.jobs[job].spec.duration, Timer::PodEnds(job)) };
+            let occupant = self.occupant(job, pod);
+            self.place(job).pods.push(pod);
+            self.jobs[job].last_start = Some(self.now);
+            self.busy_gpus += occupant.footprint.request.get(GPU);
+            self.tell_of_pod(job, occupant, true);
         }
-        for &node in &nodes {
-            let number = self.set_timer(self.jobs[job].spec.duration, Timer::PodEnds(job));
-            self.place(job).pods.push((node, number));
-            (self.jobs[job].last_start, self.busy_gpus) =
-                (Some(self.now), self.busy_gpus + template.request().get(GPU));
+    }
+
+    /// Takes room for a Job's missing pods, and returns the set and node of each. It starts a gang only whole,
+    /// which flatters the baseline.
+    fn bind(&mut self, id: JobId, cluster: usize, habit: Habit) -> Vec<(usize, usize)> {
+        let (job, cluster, mut bound) = (&self.jobs[id], &mut self.clusters[cluster], Vec::new());
+        let (site, missing) = (self.scheduler.site(&cluster.name).expect("a site"), job.missing());
+        for (set, pods) in missing.iter().enumerate() {
+            let (template, uid) = (job.template(set), uid(id));
+            let mut seats = site.seats(&uid, set).flat_map(|(node, pods)| repeat_n(&node.name, pods as usize));
+            for _ in 0..*pods {
+                let node = match habit {
+                    Habit::Obey => seats.next().map(|name| cluster.positions[name]),
+                    Habit::Spread | Habit::Pack => cluster.choose(&template, job.preferred(), habit),
+                };
+                let Some(node) = node else { break };
+                assert!(cluster.machines[node].admits(&template), "a seat on a node that its pod may not use");
+                cluster.machines[node].take(template.request(), 1);
+                bound.push((set, node));
+            }
         }
-        nodes.into_iter().for_each(|node| self.tell_of_pod(job, self.occupant(job, node), true));
+        let is_whole = bound.len() as u32 == missing.iter().sum::<u32>();
+        _ = if is_whole { cluster.pending.remove(&id) } else { cluster.pending.insert(id) };
+        if !is_whole && job.spec.terms.wishes.is_gang {
+            bound.drain(..).for_each(|(set, node)| cluster.machines[node].take(job.template(set).request(), -1));
+        }
+        bound
     }
 
     fn start_pending(&mut self, cluster: usize) {
@@ -295,9 +314,15 @@ impl World {
 
     fn end_pod(&mut self, job: JobId, number: usize) {
         let place = self.jobs[job].place.as_ref().filter(|place| place.tenure != Tenure::Leaving);
-        let Some(position) = place.and_then(|place| place.pods.iter().position(|pod| pod.1 == number)) else { return };
+        let Some(position) = place.and_then(|place| place.pods.iter().position(|pod| pod.timer == number)) else {
+            return;
+        };
         let cluster = self.remove_pod(job, position);
         self.jobs[job].left -= 1;
+        if self.jobs[job].spec.terms.has_companions() {
+            (0..self.running(job)).for_each(|_| _ = self.remove_pod(job, 0));
+            self.jobs[job].left = 0;
+        }
         if self.jobs[job].left == 0 {
             self.jobs[job].place = None;
             self.event("Job ends", |scheduler| scheduler.forget(&uid(job)));
@@ -321,8 +346,8 @@ impl World {
 
     /// Returns its cluster.
     fn remove_pod(&mut self, job: JobId, position: usize) -> usize {
-        let ((node, _), cluster) = (self.place(job).pods.swap_remove(position), self.place(job).cluster);
-        let pod = self.occupant(job, node);
+        let (pod, cluster) = (self.place(job).pods.swap_remove(position), self.place(job).cluster);
+        let (node, pod) = (pod.node, self.occupant(job, pod));
         self.clusters[cluster].machines[node].take(&pod.footprint.request, -1);
         self.busy_gpus -= pod.footprint.request.get(GPU);
         self.tell_of_pod(job, pod, false);
@@ -365,18 +390,23 @@ impl Job {
         Some(Holding { terms, ticket, grant, wanted: self.left, active, since: place.since, tenure: place.tenure })
     }
 
-    pub fn template(&self) -> Template {
+    pub fn template(&self, set: usize) -> Template {
         let size = self.place.as_ref().map(|place| place.grant.size.clone()).unwrap_or_default();
-        Template::clone(&Template::resized(&self.spec.terms.template, &size))
+        let companions = self.spec.terms.companions.iter().map(|set| &set.template);
+        let template = [&self.spec.terms.template].into_iter().chain(companions).nth(set).expect("a set");
+        Template::clone(&Template::resized(template, &size))
     }
 
     fn preferred(&self) -> &[String] {
         self.place.as_ref().map_or(&[], |place| &place.preferred)
     }
 
-    /// The pods that its mirror has made and that have no node.
-    fn missing(&self) -> u32 {
-        let staying = self.place.as_ref().filter(|place| place.tenure != Tenure::Leaving);
-        staying.map_or(0, |place| self.left.min(place.grant.width).saturating_sub(place.pods.len() as u32))
+    /// For each set, the pods that its mirror has made and that have no node.
+    fn missing(&self) -> Vec<u32> {
+        let Some(place) = self.place.as_ref().filter(|place| place.tenure != Tenure::Leaving) else { return vec![] };
+        let companions = self.spec.terms.companions.iter().map(|set| set.pods);
+        let made = [self.left.min(place.grant.width)].into_iter().chain(companions);
+        let bound = |set| place.pods.iter().filter(|pod| pod.set == set).count() as u32;
+        made.enumerate().map(|(set, pods)| pods.saturating_sub(bound(set))).collect()
     }
 }

@@ -145,6 +145,12 @@ impl Template {
         resized.into()
     }
 
+    /// The same, but for its request.
+    pub fn asking(&self, request: Resources) -> ArcIntern<Self> {
+        let pod = Footprint { request, ..Footprint::clone(&self.shape.pod) };
+        Self { shape: Shape { rules: self.shape.rules.clone(), pod: pod.into() }, ..self.clone() }.into()
+    }
+
     /// As a worker's admission completes it. `None` if its selector and the RuntimeClass's conflict.
     pub fn admitted(&self, defaults: &Requirements, runtime: &Runtime, priority_class: Option<&Name>) -> Option<Self> {
         let (mut admitted, mut rules) = (self.clone(), NodeRules::clone(&self.shape.rules));

@@ -15,7 +15,7 @@ use crate::{
     observe::{Name, Uid},
     placement::{
         Template,
-        site::{Promise, Role, Seats, Tier, total},
+        site::{Layout, Promise, PromisedSet, Role, Tier, earmark, total},
     },
 };
 
@@ -44,7 +44,7 @@ impl Scheduler {
     pub(super) fn claim(
         &mut self,
         id: GroupId,
-        room: Option<(usize, [Seats; 2])>,
+        room: Option<(usize, Layout)>,
         pods: u32,
         is_preempting: bool,
     ) -> GroupId {
@@ -66,19 +66,18 @@ impl Scheduler {
             self.book_claim(&job, claim);
             self.line.stale.grow_and_insert(id);
         }
-        room.into_iter().for_each(|(site, seats)| self.claim_seats(&job, site, seats));
+        room.into_iter().for_each(|(site, layout)| self.claim_seats(&job, site, layout));
         id
     }
 
     /// Keeps these seats on a worker for a Job that has a claim there.
-    fn claim_seats(&mut self, job: &Uid, index: usize, seats: [Seats; 2]) {
+    fn claim_seats(&mut self, job: &Uid, index: usize, layout: Layout) {
         let (site, Claim { template, pods, priority, account, is_preempting, group, .. }) =
             (&self.sites[index], self.claims[job].clone());
-        let ticket = self.line.groups[group].first().0;
+        let (group, ticket) = (&self.line.groups[group], self.line.groups[group].first().0);
+        let shapes = group.need.templates(&group.smallest).map(|template| site.expected_shape(template));
         let promise = Promise {
-            shape: site.expected_shape(&template),
-            pods: 0,
-            claim: seats,
+            sets: shapes.zip(layout).map(|(shape, claim)| PromisedSet { shape, pods: 0, claim }).collect(),
             role: if is_preempting { Role::Fixed } else { Role::Reserving },
             priority,
             ticket,
@@ -218,15 +217,17 @@ impl Scheduler {
         self.claims.get(group.owner.as_ref()?)
     }
 
-    /// Nodes that a pool can add come first, since nobody has to leave them. The worker's reservation is the
-    /// group's own, or one that it takes over.
-    fn earmark(&mut self, id: GroupId, site: usize) -> Option<[Seats; 2]> {
-        self.has_hope(id, site).then_some(())?;
-        let (group, pods) = (&self.line.groups[id], self.line.groups[id].need.least_pods());
-        let outranked = self.sites[site].reservation.as_ref().and_then(|job| self.sites[site].room.id(job));
-        let in_pools = self.probe(group, site, Tier::Pools)?.earmark(pods, outranked);
-        let on_nodes = self.probe(group, site, Tier::Nodes)?.earmark(pods - total(&in_pools), outranked);
-        (total(&on_nodes) + total(&in_pools) == pods).then_some([on_nodes, in_pools])
+    /// The worker's reservation is the group's own, or one that it takes over.
+    fn earmark(&mut self, id: GroupId, index: usize) -> Option<Layout> {
+        self.has_hope(id, index).then_some(())?;
+        let (site, group, pods) = (&self.sites[index], &self.line.groups[id], self.line.groups[id].need.least_pods());
+        let outranked = site.reservation.as_ref().and_then(|job| site.room.id(job));
+        if group.has_companions() {
+            return site.packing(&group.need, group.owner.as_ref()).earmark(outranked);
+        }
+        let probes = [self.probe(group, index, Tier::Nodes)?, self.probe(group, index, Tier::Pools)?];
+        let seats = earmark(&probes, pods, outranked);
+        (seats.iter().map(total).sum::<u32>() == pods).then(|| [seats].into())
     }
 
     /// Takes over a reservation in a pool that the group outranks. Those on nodes are found as victims. As in
@@ -238,10 +239,9 @@ impl Scheduler {
         for index in (0..self.sites.len()).filter(|index| self.sites[*index].has_pools()).collect::<Vec<_>>() {
             let (site, group) = (&self.sites[index], &self.line.groups[id]);
             let is_in_the_way = |job: &Uid| {
-                let promise = site.room.tenant(job).and_then(|tenant| tenant.promise.as_ref());
+                let sets = site.room.tenant(job).map_or(&[][..], |tenant| tenant.sets());
                 let holder = self.line.group_of(job).map(|holder| &self.line.groups[holder]);
-
-                promise.is_some_and(|other| !other.claim[Tier::Pools as usize].is_empty())
+                sets.iter().any(|set| !set.claim[Tier::Pools as usize].is_empty())
                     && holder.is_some_and(|holder| {
                         holder.priority < group.priority && self.rank_of(group) < self.rank_of(holder)
                     })
@@ -265,10 +265,16 @@ impl Scheduler {
 
     fn has_hope(&mut self, id: GroupId, index: usize) -> bool {
         let (group, site) = (&self.line.groups[id], &mut self.sites[index]);
+        let could_fit = || match group.has_companions() {
+            true => site.could_fit_sets(&group.need),
+            false => {
+                site.policies.admit(&group.smallest).is_ok_and(|shape| site.could_fit(&shape, group.need.least_pods()))
+            }
+        };
         let has_hope = !site.hopeless.contains(id)
             && group.outlooks[index].is_open == Some(true)
             && group.need.strikes(&site.name) < MAX_STRIKES
-            && site.policies.admit(&group.smallest).is_ok_and(|shape| site.could_fit(&shape, group.need.least_pods()));
+            && could_fit();
         if !has_hope {
             site.hopeless.grow_and_insert(id);
         }

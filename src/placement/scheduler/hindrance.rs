@@ -45,12 +45,10 @@ pub(super) struct Seeker<'a> {
 
 impl Scheduler {
     pub fn diagnose(&self, job: &Uid, need: &Need, bars: Bars) -> Diagnosis {
-        let smallest = &Template::resized(&need.terms.template, &need.terms.wishes.least);
+        let smallest = &need.smallest();
         let seeker = Seeker { need, smallest, owner: self.claims.contains_key(job).then_some(job) };
-        let hindrance = |site| {
-            let lacks_room = || seeker.fitting(site, need.least_pods()) < need.least_pods();
-            seeker.exclusion(site, bars).or_else(|| lacks_room().then(|| seeker.lack_of_room(site)))
-        };
+        let hindrance =
+            |site| seeker.exclusion(site, bars).or_else(|| (!seeker.fits(site)).then(|| seeker.lack_of_room(site)));
         let workers = self.sites.iter().map(|site| (site.name.clone(), hindrance(site))).collect();
         Diagnosis { limit: self.about_limit(&seeker), workers }
     }
@@ -79,27 +77,49 @@ impl<'a> Seeker<'a> {
     /// What rules the worker out, whatever its nodes have free.
     pub fn exclusion(&self, site: &Site, bars: Bars) -> Option<Hindrance> {
         bar(site, self.need, self.smallest, bars).map(Hindrance::Bar).or_else(|| {
-            let shape = site.policies.admit(self.smallest).ok()?;
-            let (pods, bound) = site.quota(&shape, self.owner, self.need.terms.priority)?;
+            let priority = self.need.terms.priority;
+            let (pods, bound) = match self.need.terms.has_companions() {
+                true => site.quota_for_sets(&site.packing(self.need, None).sets, self.owner, priority)?,
+                false => site.quota(&site.policies.admit(self.smallest).ok()?, self.owner, priority)?,
+            };
             (pods < self.need.least_pods()).then_some(Hindrance::Quota(bound))
         })
     }
 
+    pub fn lack_of_room(&self, site: &Site) -> Hindrance {
+        if !self.need.terms.has_companions() {
+            return self.lack_for_set(site, self.smallest, self.need.least_pods());
+        }
+        let mut sets = self.need.terms.sets(self.need.pods);
+        let Some((template, pods)) = sets.find(|(template, pods)| self.fitting(site, template, *pods) < *pods) else {
+            return Hindrance::Gang("room for each of its pod sets, but not for all at once".into());
+        };
+        let mut hindrance = self.lack_for_set(site, template, pods);
+        let (Hindrance::Bar(why) | Hindrance::Quota(why) | Hindrance::Gang(why) | Hindrance::Room(why, _)) =
+            &mut hindrance;
+        *why = format!("for its {}, {why}", describe(template, pods));
+        hindrance
+    }
+
+    fn fits(&self, site: &Site) -> bool {
+        match self.need.terms.has_companions() {
+            true => site.packing(self.need, self.owner).fit(Tier::Pools).is_some(),
+            false => self.fitting(site, self.smallest, self.need.least_pods()) >= self.need.least_pods(),
+        }
+    }
+
     /// It stops counting at about `enough`.
-    fn fitting(&self, site: &Site, enough: u32) -> u32 {
-        let count = |tier| site.probe(tier, site.expected_shape(self.smallest), self.owner).count(enough);
+    fn fitting(&self, site: &Site, template: &ArcIntern<Template>, enough: u32) -> u32 {
+        let count = |tier| site.probe(tier, site.expected_shape(template), self.owner).count(enough);
         count(Tier::Nodes).saturating_add(count(Tier::Pools))
     }
 
-    pub fn lack_of_room(&self, site: &Site) -> Hindrance {
-        if self.need.least_pods() > 1 && self.fitting(site, 1) > 0 {
-            return Hindrance::Gang(format!(
-                "room for only some of the {} pods that must start at once",
-                self.need.pods
-            ));
+    fn lack_for_set(&self, site: &Site, template: &ArcIntern<Template>, pods: u32) -> Hindrance {
+        if pods > 1 && self.fitting(site, template, 1) > 0 {
+            return Hindrance::Gang(format!("room for only some of the {pods} pods that must start at once"));
         }
         let [on_nodes, in_pools] = [Tier::Nodes, Tier::Pools].map(|tier| {
-            let probe = site.probe(tier, site.expected_shape(self.smallest), self.owner);
+            let probe = site.probe(tier, site.expected_shape(template), self.owner);
             probe.obstacles().into_iter().take(MAX_OBSTACLES).collect::<Vec<_>>()
         });
         let [nodes, pools] =
@@ -112,4 +132,12 @@ impl<'a> Seeker<'a> {
         };
         Hindrance::Room(reason, [on_nodes, in_pools].concat())
     }
+}
+
+/// A set has no name here, so it goes by its size.
+fn describe(template: &Template, pods: u32) -> String {
+    let asked = template.request().iter().filter(|(name, _)| **name != *"pods");
+    let asked: Vec<_> = asked.map(|(name, amount)| format!("{name}={}", spell(name, amount.into()))).collect();
+    let asked = if asked.is_empty() { "no requests".into() } else { asked.join(",") };
+    if pods == 1 { format!("pod with {asked}") } else { format!("{pods} pods with {asked}") }
 }

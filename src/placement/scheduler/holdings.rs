@@ -13,7 +13,7 @@ use crate::{
     observe::Uid,
     placement::{
         Site, Template, Terms, Ticket,
-        site::{Promise, Role, Tier, include},
+        site::{Promise, PromisedSet, Role, Tier, include},
     },
 };
 
@@ -22,9 +22,10 @@ pub struct Holding {
     pub terms: Terms,
     pub ticket: Ticket,
     pub grant: Grant,
-    /// The pods that it would keep running, if its width allowed.
+    /// The pods of its template that it would keep running, if its width allowed. With none, it wants no
+    /// companions either.
     pub wanted: u32,
-    /// The pods that it has.
+    /// The pods that it has. With companions, it only matters whether there are any.
     pub active: u32,
     pub since: Timestamp,
     pub tenure: Tenure,
@@ -41,7 +42,7 @@ pub enum Tenure {
 #[derive(Clone, Debug)]
 pub struct Held {
     pub holding: Holding,
-    /// At the granted size.
+    /// Its [`Terms::unit`] at the granted size.
     pub template: ArcIntern<Template>,
     pub account: AccountId,
 }
@@ -51,13 +52,22 @@ impl Holding {
         self.wanted.min(self.grant.width)
     }
 
-    /// The pods that count against its Queue.
-    pub fn charged(&self) -> u32 {
-        self.running().max(self.active)
+    /// How many of its [`Terms::unit`] count against its Queue.
+    pub(super) fn charged(&self) -> u32 {
+        if self.terms.has_companions() { self.wanted.max(self.active).min(1) } else { self.running().max(self.active) }
+    }
+
+    fn unit(&self) -> ArcIntern<Template> {
+        // One that is stopping wants no pods, and is charged as it was placed.
+        self.terms.unit(&self.grant.size, if self.wanted > 0 { self.wanted } else { self.grant.width })
+    }
+
+    fn has_width(&self) -> bool {
+        self.tenure != Tenure::Leaving && !self.terms.has_companions()
     }
 
     fn is_narrowed(&self) -> bool {
-        self.grant.width < self.wanted && self.tenure != Tenure::Leaving
+        self.grant.width < self.wanted && self.has_width()
     }
 
     pub fn turn(&self) -> Turn {
@@ -68,22 +78,31 @@ impl Holding {
 impl Held {
     fn promise(&self, site: &Site) -> Promise {
         let (holding, Terms { template, wishes, .. }) = (&self.holding, &self.holding.terms);
-        let (role, pods) = match holding.tenure {
-            Tenure::Movable => (Role::Movable, holding.running()),
-            Tenure::Fixed => (Role::Fixed, holding.running()),
-            Tenure::Leaving => (Role::Leaving, 0),
+        let role = match holding.tenure {
+            Tenure::Movable => Role::Movable,
+            Tenure::Fixed => Role::Fixed,
+            Tenure::Leaving => Role::Leaving,
+        };
+        let set = |(template, pods)| PromisedSet {
+            shape: site.expected_shape(template),
+            pods: if role == Role::Leaving || holding.wanted == 0 { 0 } else { pods },
+            claim: <_>::default(),
+        };
+        let (sets, least) = if holding.terms.has_companions() {
+            (holding.terms.sets(holding.wanted).map(set).collect(), (self.template.clone(), 1))
+        } else {
+            let least = (Template::resized(template, &wishes.least), if wishes.is_gang { holding.wanted } else { 1 });
+            ([set((&self.template, holding.running()))].into(), least)
         };
         Promise {
-            shape: site.expected_shape(&self.template),
-            pods,
-            claim: <_>::default(),
+            sets,
             role,
             priority: holding.terms.priority,
             ticket: holding.ticket,
             since: holding.since,
             account: self.account,
             charge: (self.template.clone(), holding.charged()),
-            least: (Template::resized(template, &wishes.least), if wishes.is_gang { holding.wanted } else { 1 }),
+            least,
         }
     }
 }
@@ -94,8 +113,7 @@ impl Scheduler {
         if self.holdings.get(job).is_some_and(|held| held.holding == holding) {
             return;
         }
-        let template = Template::resized(&holding.terms.template, &holding.grant.size);
-        let new = Held { account: self.accounts.open(&holding.terms.payer), template, holding };
+        let new = Held { account: self.accounts.open(&holding.terms.payer), template: holding.unit(), holding };
         // A claim on this worker turns into the promise in one step, which keeps its room guarded.
         self.end_claim(job, Some(&new.holding.grant.worker));
         self.line.leave(job, &mut self.accounts);
@@ -192,7 +210,7 @@ impl Scheduler {
 
     /// Lets a placed Job run more pods if there is room and allowance, or fewer if it has no room for them.
     pub(super) fn refit(&mut self, job: &Uid) {
-        let Some(held) = self.holdings.get(job).filter(|held| held.holding.tenure != Tenure::Leaving) else { return };
+        let Some(held) = self.holdings.get(job).filter(|held| held.holding.has_width()) else { return };
         let Ok(site) = self.position(&held.holding.grant.worker) else { return };
         let (holding, account) = (&held.holding, held.account);
         let allowed = self.allowed_width(held, &self.sites[site]);
@@ -249,8 +267,8 @@ fn housable(job: &Uid, holding: &Holding, site: &Site) -> u32 {
         return holding.running();
     };
     let missing = holding.wanted.saturating_sub(tenant.housed());
-    let free = [Tier::Nodes, Tier::Pools].map(|tier| site.probe(tier, promise.shape.clone(), None).count(missing));
-    let quota = site.quota(&promise.shape, None, promise.priority).map_or(u32::MAX, |(pods, _)| pods);
+    let free = [Tier::Nodes, Tier::Pools].map(|tier| site.probe(tier, promise.shape().clone(), None).count(missing));
+    let quota = site.quota(promise.shape(), None, promise.priority).map_or(u32::MAX, |(pods, _)| pods);
     let with_room = tenant.housed().saturating_add(free[0].saturating_add(free[1]));
     with_room.min(holding.running().saturating_add(quota)).max(tenant.peak.min(holding.running())).max(1)
 }

@@ -54,7 +54,7 @@ pub struct Group {
     pub owner: Option<Uid>,
     pub account: AccountId,
     pub priority: i32,
-    /// The template at its smallest size.
+    /// Its [`Need::smallest`].
     pub smallest: ArcIntern<Template>,
     pub sketch: Sketch,
     pub members: BTreeMap<Ticket, Uid>,
@@ -76,7 +76,8 @@ pub struct Group {
     pub awake: Option<Turn>,
 }
 
-/// The most pods of a group's smallest size that one worker can take.
+/// The most pods of a group's smallest size that one worker can take. With companions, a bound only says whether
+/// all sets may fit, and room for any one of them can change that by any means.
 #[derive(Clone, Copy, Debug)]
 pub struct Outlook {
     /// Whether nothing bars the group there; `None` if that has to be checked.
@@ -114,6 +115,32 @@ impl Group {
         (Reverse(self.priority), self.oldest)
     }
 
+    pub fn has_companions(&self) -> bool {
+        self.need.terms.has_companions()
+    }
+
+    /// A node of this worker takes so many of its pods as it is, and so many by preempting.
+    pub fn raise_nodes(&mut self, site: usize, (free, preempted): (u32, u32)) {
+        let (has_companions, outlook) = (self.has_companions(), &mut self.outlooks[site]);
+        if outlook.is_open == Some(false) || preempted == 0 {
+            return;
+        }
+        outlook.on_nodes = outlook.on_nodes.saturating_add(free);
+        outlook.by_preempting = outlook.by_preempting.saturating_add(preempted);
+        if has_companions {
+            *outlook = Outlook::UNKNOWN;
+        }
+        self.is_unsure = true;
+    }
+
+    /// This worker's pools take some of its pods.
+    pub fn raise_pools(&mut self, site: usize) {
+        self.outlooks[site].in_pools = u32::MAX;
+        if self.has_companions() {
+            self.outlooks[site] = Outlook::UNKNOWN;
+        }
+    }
+
     /// Whether a node may take one of its pods, by a rough test that does not know its own claim.
     pub fn may_fit(&self, prospect: &mut Prospect) -> bool {
         prospect.may_fit(&self.sketch, if self.is_reclaiming { i64::MAX } else { self.priority.into() })
@@ -142,14 +169,14 @@ impl Line {
     pub fn join(&mut self, job: &Uid, ticket: Ticket, key: GroupKey, accounts: &mut Accounts, sites: usize) -> GroupId {
         let id = *self.ids.entry(key).or_insert_with_key(|(need, owner)| {
             let (terms, account) = (&need.terms, accounts.open(&need.terms.payer));
-            let smallest = Template::resized(&terms.template, &terms.wishes.least);
+            let smallest = need.smallest();
             accounts[account].groups.insert(self.groups.vacant_key());
             self.groups.insert(Group {
                 need: need.clone(),
                 owner: owner.clone(),
                 account,
                 priority: terms.priority,
-                sketch: Sketch::of(&smallest),
+                sketch: Sketch::of(need.templates(&smallest)),
                 smallest,
                 members: BTreeMap::new(),
                 oldest: ticket,

@@ -15,7 +15,7 @@ mod pass;
 mod preempt;
 mod review;
 mod rights;
-
+mod sets;
 mod victims;
 mod wake;
 

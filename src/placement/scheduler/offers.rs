@@ -46,7 +46,7 @@ type Score = (Reverse<u32>, Favour, Tightness);
 impl<'a> Search<'a> {
     pub fn new(scheduler: &'a Scheduler, group: &'a Group, outlooks: &'a mut [Outlook], now: Timestamp) -> Self {
         let most = scheduler.accounts[group.account].allows(group.smallest.request(), |_| 0);
-        let wanted = most.clamp(group.need.least_pods(), group.need.pods);
+        let wanted = most.clamp(group.need.least_pods(), group.need.most_pods());
         Self {
             scheduler,
             group,
@@ -129,6 +129,9 @@ impl<'a> Search<'a> {
         let (site, outlook, owner) =
             (&self.scheduler.sites[index], &mut self.outlooks[index], self.group.owner.as_ref());
         (bound(outlook, reach) >= enough).then_some(())?;
+        if self.group.has_companions() {
+            return self.fit_sets(index, reach).map(|tightness| (1, tightness));
+        }
         let shape = site.policies.admit(template).ok()?;
         let most = site.quota(&shape, owner, self.group.priority).map_or(most, |(pods, _)| most.min(pods));
         (most >= enough).then_some(())?;

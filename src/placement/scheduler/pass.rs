@@ -112,20 +112,22 @@ impl Scheduler {
         }
     }
 
-    fn place(&mut self, id: GroupId, Offer { site, size, pods }: Offer, now: Timestamp) {
+    fn place(&mut self, id: GroupId, Offer { site: index, size, pods }: Offer, now: Timestamp) {
         self.line.set_hold_up(id, None);
         self.line.retry(id, &mut self.accounts);
         let group = &self.line.groups[id];
         let has_preempted = self.claim_of(group).is_some_and(|claim| claim.is_preempting);
-        if !has_preempted && self.yield_to_earlier(self.rank_of(group), group.account, site) {
+        if !has_preempted && self.yield_to_earlier(self.rank_of(group), group.account, index) {
             return;
         }
-        let (group, site) = (&self.line.groups[id], &self.sites[site]);
+        let (group, site) = (&self.line.groups[id], &self.sites[index]);
         let ((ticket, job), Need { terms, pods: wanted, .. }) = (group.first(), &*group.need);
-        let template = Template::resized(&terms.template, &size);
+        let (template, packing) =
+            (terms.unit(&size, *wanted), terms.has_companions().then(|| site.packing(&group.need, Some(job))));
+        let layout = packing.and_then(|packing| packing.fit(Tier::Nodes).or_else(|| packing.fit(Tier::Pools)));
         // Pods beyond the guarantee have to wait their own turn.
         let width = match self.entitled(group.account, &template, self.claim_of(group)) {
-            _ if terms.wishes.is_gang || !is_strict(terms, site) => *wanted,
+            _ if terms.wishes.is_gang || terms.has_companions() || !is_strict(terms, site) => *wanted,
             0 => pods,
             entitled => pods.min(entitled),
         };
@@ -133,6 +135,7 @@ impl Scheduler {
         let (terms, wanted) = (terms.clone(), *wanted);
         self.verdicts.push(Verdict::Placed(job.clone(), grant.clone()));
         self.hold(&job, Holding { terms, ticket, grant, wanted, active: 0, since: now, tenure: Tenure::Fixed });
+        layout.iter().for_each(|layout| self.unsettle(index).room.reseat(&job, layout));
     }
 
     fn preempt(&mut self, id: GroupId, Plan { site, seats, pods, victims, .. }: Plan, now: Timestamp) {
@@ -197,5 +200,5 @@ pub fn bar(site: &Site, need: &Need, smallest: &ArcIntern<Template>, bars: Bars)
     if !need.terms.wishes.clusters.matches(label) {
         return Some("no match for the Job's cluster-selector".into());
     }
-    bars(&site.name, need).or_else(|| site.policies.admit(smallest).err())
+    bars(&site.name, need).or_else(|| need.templates(smallest).find_map(|each| site.policies.admit(each).err()))
 }

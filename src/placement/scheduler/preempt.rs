@@ -13,30 +13,29 @@ use crate::{
     observe::Uid,
     placement::{
         ResourceName, Site, Template, Totals,
-        site::{Resident, Seats, Shortfall, Tier, total},
+        site::{Layout, Resident, Shortfall, TenantId, Tier, total},
     },
 };
 
 /// The search ends once it has a plan, and has looked at so many Jobs.
 const COMPARED_JOBS: usize = 500;
 /// What looking at a worker costs, as a number of Jobs.
-const JOBS_PER_WORKER: usize = 100;
+pub const JOBS_PER_WORKER: usize = 100;
 const COMPARED_MATES: usize = 128;
 
 pub struct Plan {
     pub site: usize,
-    /// By tier.
-    pub seats: [Seats; 2],
+    pub seats: Layout,
     pub pods: u32,
     /// Placed Jobs that have to go, and waiting ones that lose their reservation.
     pub victims: Vec<Uid>,
-    cost: Cost,
+    pub cost: Cost,
 }
 
 /// A Job of the same Queue whose share of the limit can be had.
 #[derive(Clone, Copy)]
 pub struct Mate<'a> {
-    job: &'a Uid,
+    pub job: &'a Uid,
     template: &'a Template,
     pods: u32,
     cost: Cost,
@@ -65,21 +64,23 @@ impl<'a> Search<'a> {
                 .position(claim.worker.as_ref()?)
                 .ok()
                 .filter(|at| self.outlooks[*at].is_open == Some(true))?;
-            let (site, probe) = (&scheduler.sites[index], scheduler.probe(group, index, Tier::Nodes)?);
+            let (site, account) = (&scheduler.sites[index], &scheduler.accounts[group.account]);
             let is_gone = |each: &Resident| {
                 each.tenant.map(|id| &site.room.tenants[id]).is_some_and(|tenant| {
                     // Pods of an earlier attempt were departing until the Job got its claim here.
                     tenant.is_departing() || Some(&tenant.job) == group.owner.as_ref()
                 })
             };
-            let [on_nodes, in_pools] = &site.room.tenant(group.owner.as_ref()?)?.promise.as_ref()?.claim;
-            let pools = scheduler.probe(group, index, Tier::Pools)?;
-            let account = &scheduler.accounts[group.account];
-
+            (account.allows(group.smallest.request(), |name| self.staying(name)) >= claim.pods).then_some(())?;
+            if group.has_companions() {
+                return Some(self.packing(index)?.met_claim(Some(&is_gone)).is_some());
+            }
+            let [on_nodes, in_pools] = &site.room.tenant(group.owner.as_ref()?)?.sets().first()?.claim;
+            let (probe, pools) =
+                (scheduler.probe(group, index, Tier::Nodes)?, scheduler.probe(group, index, Tier::Pools)?);
             Some(
                 on_nodes.iter().all(|&(slot, pods)| probe.capacity_without(slot, Some(&is_gone)) >= pods)
                     && in_pools.iter().all(|&(slot, pods)| pools.capacity(slot) >= pods)
-                    && account.allows(group.smallest.request(), |name| self.staying(name)) >= claim.pods
                     && site
                         .quota(&probe.shape, group.owner.as_ref(), group.priority)
                         .is_none_or(|(pods, _)| pods >= claim.pods),
@@ -140,6 +141,9 @@ impl<'a> Search<'a> {
 
     fn plan_on(&mut self, index: usize, right: Right<'a>, enough: u32, most: u32) -> Option<Plan> {
         let (site, group) = (&self.scheduler.sites[index], self.group);
+        if group.has_companions() {
+            return self.plan_for_sets(index, right).filter(|plan| plan.pods >= enough);
+        }
         let probe = self.scheduler.probe(group, index, Tier::Nodes)?;
         let most =
             site.quota(&probe.shape, group.owner.as_ref(), group.priority).map_or(most, |(pods, _)| most.min(pods));
@@ -167,13 +171,25 @@ impl<'a> Search<'a> {
         self.searched_jobs += self.mates.get().map_or(0, Vec::len);
         let cleared = clearing.clear(possible.min(most), for_limit.iter().filter_map(|mate| site.room.id(mate.job)));
         (cleared >= enough).then_some(())?;
-        let mut victims: Vec<_> = clearing.victims().map(|(id, cost)| (&site.room.tenants[id].job, cost)).collect();
-        let for_limit = self.mates_to_displace(cleared + pooled, &victims)?;
+        self.complete_plan(index, [[clearing.seats(cleared), in_pools]].into(), cleared + pooled, clearing.victims())
+    }
+
+    /// Adds the Jobs that have to go for the limit's sake to those on the worker.
+    pub(super) fn complete_plan(
+        &self,
+        site: usize,
+        seats: Layout,
+        pods: u32,
+        victims: impl Iterator<Item = (TenantId, Cost)>,
+    ) -> Option<Plan> {
+        let tenants = &self.scheduler.sites[site].room.tenants;
+        let mut victims: Vec<_> = victims.map(|(id, cost)| (&tenants[id].job, cost)).collect();
+        let for_limit = self.mates_to_displace(pods, &victims)?;
         victims.extend(for_limit.iter().map(|mate| (mate.job, mate.cost)));
         Some(Plan {
-            site: index,
-            seats: [clearing.seats(cleared), in_pools],
-            pods: cleared + pooled,
+            site,
+            seats,
+            pods,
             cost: victims.iter().map(|(_, cost)| *cost).sum(),
             victims: victims.into_iter().map(|(job, _)| job.clone()).collect(),
         })
@@ -232,7 +248,7 @@ impl<'a> Search<'a> {
     }
 
     /// Who else has to go, beside those who are `gone`, for the limit to allow so many pods.
-    fn mates_to_displace(&self, pods: u32, gone: &[(&Uid, Cost)]) -> Option<Vec<Mate<'a>>> {
+    pub(super) fn mates_to_displace(&self, pods: u32, gone: &[(&Uid, Cost)]) -> Option<Vec<Mate<'a>>> {
         let (account, template) = (&self.scheduler.accounts[self.group.account], &self.group.smallest);
         let Some(limit) = account.limit().filter(|_| self.allowance(template) < pods) else { return Some(Vec::new()) };
         let names = || limit.names().filter(|name| template.request().get(*name) > 0);

@@ -12,7 +12,7 @@ use crate::{
     observe::Uid,
     placement::{
         ResourceName, Template, Totals,
-        site::{Promise, Role},
+        site::{Promise, Resident, Role, Room},
     },
 };
 
@@ -105,6 +105,14 @@ impl<'a> Right<'a> {
                 Role::Movable => self.may_preempt && !self.is_protected(other, &|name| charge(other, name)),
                 Role::Reserving => !self.is_protected(other, &|_| 0),
             }
+    }
+
+    /// Whether the resident's room can be had, or is coming free.
+    pub fn clears(&self, room: &Room, resident: &Resident) -> bool {
+        resident.tenant.map(|id| &room.tenants[id]).is_some_and(|tenant| match tenant.is_departing() {
+            true => self.may_preempt,
+            false => tenant.promise.as_ref().is_some_and(|other| self.covers(other)),
+        })
     }
 
     /// Whether the other Job would be within its Queue's guarantee, once so much is `taken` from that Queue.

@@ -89,9 +89,9 @@ pub fn fewest<T: Copy>(
     Some(chosen)
 }
 
-pub struct Clearing<'a> {
+pub struct Clearing<'a, 'p> {
     room: &'a Room,
-    probe: Probe<'a>,
+    probe: Probe<'p>,
     right: Right<'a>,
     now: Timestamp,
     /// The Jobs that may be displaced.
@@ -111,8 +111,8 @@ type Price = (u64, i32, [u64; 3]);
 /// A node's price, with what breaks ties. The cheapest is the greatest.
 type Bid = Reverse<(Price, u32, Slot)>;
 
-impl<'a> Clearing<'a> {
-    pub fn new(room: &'a Room, probe: Probe<'a>, right: Right<'a>, most_free: u32, now: Timestamp) -> Self {
+impl<'a, 'p> Clearing<'a, 'p> {
+    pub fn new(room: &'a Room, probe: Probe<'p>, right: Right<'a>, most_free: u32, now: Timestamp) -> Self {
         let pods = if most_free == 0 { 0 } else { probe.count(u32::MAX / 2) };
         let (toll, none) = (Toll::default(), FixedBitSet::new);
         let mut clearing = Self {
@@ -168,7 +168,7 @@ impl<'a> Clearing<'a> {
 
     /// About how many Jobs like this one would have to go from its best node, and then its cost.
     fn outlay(&self, id: TenantId) -> impl Ord + use<> {
-        let (order, request) = (self.order(id), &self.promise(id).shape.pod.request);
+        let (order, request) = (self.order(id), &self.promise(id).shape().pod.request);
         let slots = self.room.tenants[id].slots().filter(|slot| self.probe.has_hope(*slot));
         let pods = slots.map(|slot| self.probe.pods_in_the_way(slot, request)).min().unwrap_or(u64::MAX);
         (pods.saturating_mul(order.0.jobs.into()), order)

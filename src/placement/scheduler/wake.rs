@@ -13,7 +13,7 @@ use crate::{
     observe::{Name, Uid},
     placement::{
         Need, Site, Totals,
-        site::{Probe, Prospect, Resident, Slot, Tier, is_claim},
+        site::{Probe, Prospect, Slot, Tier, is_claim},
     },
 };
 
@@ -140,11 +140,11 @@ impl Scheduler {
             let group = &self.line.groups[id];
             let is_relieved = !relieved.is_empty() && relieved.contains(group.smallest.namespace());
             let fits_pool = |probe: Probe| in_pools.iter().any(|slot| probe.capacity(*slot) > 0);
-            let has_pool = !in_pools.is_empty() && self.probe(group, index, Tier::Pools).is_some_and(fits_pool);
+            let has_pool = !in_pools.is_empty() && self.probes(group, index, Tier::Pools).any(fits_pool);
             if has_pool || is_relieved || !leads.is_empty() {
                 self.give_leads(id, index, leads.into_iter());
                 if has_pool {
-                    self.line.groups[id].outlooks[index].in_pools = u32::MAX;
+                    self.line.groups[id].raise_pools(index);
                 }
                 if has_pool || is_relieved {
                     self.line.retry(id, &mut self.accounts);
@@ -190,14 +190,9 @@ impl Scheduler {
             if group.owner.is_none() && !group.may_fit(self.sites[index].prospect(slot)) {
                 continue;
             }
-            let gains = self.probe(group, index, Tier::Nodes).map(|probe| self.gains(group, index, &probe, slot));
-            let (group, (free, preempted)) = (&mut self.line.groups[id], gains.unwrap_or_default());
-            let outlook = &mut group.outlooks[index];
-            if outlook.is_open != Some(false) {
-                outlook.on_nodes = outlook.on_nodes.saturating_add(free);
-                outlook.by_preempting = outlook.by_preempting.saturating_add(preempted);
-                group.is_unsure |= preempted > 0;
-            }
+            let gains = self.probes(group, index, Tier::Nodes).map(|probe| self.gains(group, index, &probe, slot));
+            let gains = gains.max_by_key(|(_, preempted)| *preempted).unwrap_or_default();
+            self.line.groups[id].raise_nodes(index, gains);
         }
     }
 
@@ -208,17 +203,17 @@ impl Scheduler {
         if !right.reaches(room.lowest_priority()) || !probe.has_hope(slot) {
             return (free, free);
         }
-        let is_gone = |resident: &Resident| {
-            let Some(tenant) = resident.tenant.map(|id| &room.tenants[id]) else { return false };
-            if tenant.is_departing() {
-                right.may_preempt
-            } else {
-                tenant.promise.as_ref().is_some_and(|other| right.covers(other))
-            }
-        };
-        (free, probe.capacity_without(slot, Some(&is_gone)))
+        (free, probe.capacity_without(slot, Some(&|resident| right.clears(room, resident))))
     }
 
+    /// One for each of the group's sets.
+    fn probes(&self, group: &Group, index: usize, tier: Tier) -> impl Iterator<Item = Probe<'_>> {
+        let site = &self.sites[index];
+        let shapes = group.need.templates(&group.smallest).filter_map(|template| site.policies.admit(template).ok());
+        shapes.map(move |shape| site.probe(tier, shape, group.owner.as_ref()))
+    }
+
+    /// For a group without companions.
     pub(super) fn probe(&self, group: &Group, index: usize, tier: Tier) -> Option<Probe<'_>> {
         let site = &self.sites[index];
         Some(site.probe(tier, site.policies.admit(&group.smallest).ok()?, group.owner.as_ref()))

@@ -31,7 +31,7 @@ const MAX_FILTERS: usize = 2048;
 /// A pebibyte. Larger amounts count as this much, so that their sums fit.
 pub const MAX_AMOUNT: i64 = 1 << 50;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Grid {
     spaces: Slab<Space>,
     slots: HashMap<Name, Slot>,
@@ -47,7 +47,7 @@ pub struct Grid {
 }
 
 /// Pods can be seen before their node, and after it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Space {
     name: Name,
     pub node: Option<Arc<NodeFacts>>,
@@ -55,7 +55,7 @@ pub struct Space {
 }
 
 /// Equal pods of one owner on a node.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Resident {
     /// `None` if they are not ours.
     pub tenant: Option<TenantId>,
@@ -74,7 +74,7 @@ pub enum Stay {
 }
 
 /// One resource, by slot.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Column {
     pub name: ResourceName,
     pub size: Vec<i64>,

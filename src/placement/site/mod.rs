@@ -1,14 +1,16 @@
 //! One worker, as placement sees it.
 
 mod grid;
+mod packing;
 mod policy;
 mod probe;
 mod quota;
+mod roll;
 mod room;
 mod sketch;
 mod tenant;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{borrow::Borrow, collections::BTreeSet, sync::Arc};
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
@@ -17,13 +19,14 @@ use internment::ArcIntern;
 use self::quota::Counting;
 pub use self::{
     grid::{Column, Resident, Slot, TenantId},
+    packing::{Layout, Packing, Step, earmark},
     policy::{Policies, Policy, PolicyKind, Priority},
     probe::{Probe, Seats, Shortfall, Tightness, fill, is_claim, total},
     room::{Occupant, Room, Tier, include},
     sketch::{Prospect, Sketch},
-    tenant::{Promise, Role},
+    tenant::{Promise, PromisedSet, Role},
 };
-use super::{HOSTNAME, NodeFacts, Template, pod::Shape};
+use super::{HOSTNAME, Need, NodeFacts, Template, pod::Shape};
 use crate::{
     api::Pool,
     observe::{Labels, Name, Uid},
@@ -99,17 +102,19 @@ impl Site {
     }
 
     /// The hostnames that the worker's scheduler should prefer for a Job's pods, if it matters. Left to
-    /// itself it spreads pods, which splits up devices and takes reserved room first.
+    /// itself it spreads pods, which splits up devices and takes reserved room first. One list would mislead
+    /// several sets, so those get none.
     pub fn steering(&self, job: &Uid) -> Vec<String> {
-        let promise = self.room.tenant(job).and_then(|tenant| tenant.promise.as_ref());
-        let matters = self.is_guarded() || promise.is_some_and(|promise| promise.shape.pod.request.device().is_some());
-        let hostnames = self.seats(job).filter(|_| matters).filter_map(|(node, _)| node.labels.get(HOSTNAME).cloned());
-        hostnames.take(MAX_STEERED_NODES).collect()
+        let Some([set]) = self.room.tenant(job).map(|tenant| tenant.sets()) else { return Vec::new() };
+        let matters = self.is_guarded() || set.shape.pod.request.device().is_some();
+        let seats = self.seats(job, 0).filter(|_| matters);
+        seats.filter_map(|(node, _)| node.labels.get(HOSTNAME).cloned()).take(MAX_STEERED_NODES).collect()
     }
 
-    /// The nodes on which a Job's pods are expected, and how many on each.
-    pub fn seats(&self, job: &Uid) -> impl Iterator<Item = (&NodeFacts, u32)> {
-        let seats = self.room.tenant(job).into_iter().flat_map(|tenant| &tenant.seats[Tier::Nodes as usize]);
+    /// The nodes on which the pods of one of a Job's sets are expected, and how many on each. Set 0 leads.
+    pub fn seats(&self, job: &Uid, set: usize) -> impl Iterator<Item = (&NodeFacts, u32)> {
+        let seating = self.room.tenant(job).and_then(|tenant| tenant.seatings.get(set));
+        let seats = seating.into_iter().flat_map(|seating| &seating.seats[Tier::Nodes as usize]);
         seats.filter_map(|&(slot, pods)| Some((self.room.grid(Tier::Nodes).space(slot)?.node.as_deref()?, pods)))
     }
 
@@ -137,15 +142,31 @@ impl Site {
         Probe::new(self.room.grid(tier), shape, claimant)
     }
 
-    /// How many more such pods the namespace's quotas admit, and what bounds them. A reservation is not in the
-    /// way of a higher priority, nor of a Job that has preempted.
+    /// For a need with companions.
+    pub(super) fn packing(&self, need: &Need, claimant: Option<&Uid>) -> Packing<'_> {
+        let sets = need.terms.sets(need.pods).map(|(template, pods)| (self.expected_shape(template), pods));
+        Packing { room: &self.room, sets: sets.collect(), claimant: claimant.and_then(|job| self.room.id(job)) }
+    }
+
+    /// How many more such pods the namespace's quotas admit, and what bounds them.
     pub(super) fn quota(&self, shape: &Shape, claimant: Option<&Uid>, priority: i32) -> Option<(u32, String)> {
-        self.has_quota(&shape.pod.namespace).then_some(())?;
+        self.quota_for_sets(&[(shape, 1)], claimant, priority)
+    }
+
+    /// The same for all these pods together. A reservation is not in the way of a higher priority, nor of a Job
+    /// that has preempted.
+    pub(super) fn quota_for_sets(
+        &self,
+        sets: &[(impl Borrow<Shape>, u32)],
+        claimant: Option<&Uid>,
+        priority: i32,
+    ) -> Option<(u32, String)> {
+        self.has_quota(&sets.first()?.0.borrow().pod.namespace).then_some(())?;
         let promise = |job: Option<&Uid>| self.room.tenant(job?)?.promise.as_ref();
         let (own, reserved) =
             (promise(claimant), promise(self.reservation.as_ref().filter(|job| Some(*job) != claimant)));
         let outranked = reserved.filter(|reserved| reserved.priority < priority || own.is_some());
-        self.tightest_quota(shape, Counting::AllBut([own, outranked]))
+        self.tightest_quota(sets, Counting::AllBut([own, outranked]))
     }
 
     pub(super) fn has_quota(&self, namespace: &Name) -> bool {
@@ -155,13 +176,20 @@ impl Site {
     /// Whether so many pods would fit without any of our Jobs.
     pub(super) fn could_fit(&self, shape: &Shape, pods: u32) -> bool {
         let lasting = |tier| self.probe(tier, shape.clone(), None).count_lasting(pods);
-        self.tightest_quota(shape, Counting::NoneOfOurs).is_none_or(|(most, _)| most >= pods)
+        self.tightest_quota(&[(shape, 1)], Counting::NoneOfOurs).is_none_or(|(most, _)| most >= pods)
             && lasting(Tier::Nodes).saturating_add(lasting(Tier::Pools)) >= pods
     }
 
-    fn tightest_quota(&self, shape: &Shape, counting: Counting) -> Option<(u32, String)> {
-        let bounds = self.policies.quotas(&shape.pod.namespace).filter_map(|(name, quota)| {
-            let (pods, key) = self.room.ledger.room_for(quota, &shape.pod, counting)?;
+    /// Whether all sets would fit without any of our Jobs.
+    pub(super) fn could_fit_sets(&self, need: &Need) -> bool {
+        let packing = self.packing(need, None);
+        self.tightest_quota(&packing.sets, Counting::NoneOfOurs).is_none_or(|(times, _)| times > 0)
+            && packing.lasting().is_some()
+    }
+
+    fn tightest_quota(&self, sets: &[(impl Borrow<Shape>, u32)], counting: Counting) -> Option<(u32, String)> {
+        let bounds = self.policies.quotas(&sets.first()?.0.borrow().pod.namespace).filter_map(|(name, quota)| {
+            let (pods, key) = self.room.ledger.room_for(quota, sets, counting)?;
             Some((pods, name, key))
         });
         bounds.min().map(|(pods, name, key)| (pods, format!("its ResourceQuota {name} leaves too little {key}")))

@@ -18,6 +18,8 @@ use crate::placement::{
 pub type Seats = SmallVec<[(Slot, u32); 1]>;
 /// An amount for each resource that the shape asks for, and last a number of pods that clash with it.
 pub type Shortfall = SmallVec<[i128; 5]>;
+/// The residents that count as having left.
+pub type Gone<'a> = Option<&'a dyn Fn(&Resident) -> bool>;
 
 pub struct Probe<'a> {
     pub grid: &'a Grid,
@@ -102,7 +104,7 @@ impl<'a> Probe<'a> {
     }
 
     /// How many would fit once the residents that are `gone` have left.
-    pub fn capacity_without(&self, slot: Slot, gone: Option<&dyn Fn(&Resident) -> bool>) -> u32 {
+    pub fn capacity_without(&self, slot: Slot, gone: Gone) -> u32 {
         if !self.has_hope(slot) {
             return 0;
         }
@@ -124,7 +126,7 @@ impl<'a> Probe<'a> {
     /// How many would fit without any of our Jobs.
     pub fn lasting_capacity(&self, slot: Slot) -> u32 {
         if self.is_picky {
-            return self.capacity_without(slot, Some(&|resident| resident.tenant.is_some()));
+            return self.capacity_without(slot, Some(&is_ours));
         }
         if !self.has_hope(slot) {
             return 0;
@@ -160,6 +162,13 @@ impl<'a> Probe<'a> {
         count(self.fitting().map(|slot| self.capacity(slot)), enough)
     }
 
+    pub fn count_without(&self, gone: Gone, enough: u32) -> u32 {
+        match gone {
+            None => self.count(enough),
+            Some(_) => count(self.hopeful_slots().map(|slot| self.capacity_without(slot, gone)), enough),
+        }
+    }
+
     pub fn count_lasting(&self, enough: u32) -> u32 {
         count(self.hopeful_slots().map(|slot| self.lasting_capacity(slot)), enough)
     }
@@ -175,6 +184,19 @@ impl<'a> Probe<'a> {
         let fullness = |slot| (first.map(|ask| tightness(ask, slot)), self.grid.ties[slot], slot);
         let mut fullest: BinaryHeap<_> = self.fitting().map(|slot| Reverse(fullness(slot))).collect();
         fill(std::iter::from_fn(|| fullest.pop()).map(|Reverse((.., slot))| (slot, self.capacity(slot))), pods)
+    }
+
+    /// As [`Probe::pack`] would choose them once the residents that are `gone`, and the claimant's claim, have left.
+    pub fn pack_without(&self, gone: Gone, pods: u32) -> Seats {
+        let scarcest = self.shape.pod.request.iter().position(|(name, _)| name.is_device()).unwrap_or(0);
+        let option = |slot| {
+            let capacity = Some(self.capacity_without(slot, gone)).filter(|capacity| *capacity > 0)?;
+            let free = -self.shortfall(slot, 0, gone.unwrap_or(&|_| false))[scarcest];
+            Some((self.asks.get(scarcest)?.size(slot), free, self.grid.ties[slot], slot, capacity))
+        };
+        let mut fullest: Vec<_> = self.hopeful_slots().take_while(|_| pods > 0).filter_map(option).collect();
+        fullest.sort_unstable();
+        fill(fullest.into_iter().map(|(.., slot, capacity)| (slot, capacity)), pods)
     }
 
     /// Seats for up to so many pods, on the emptiest nodes, as the default scheduler places them.
@@ -200,7 +222,8 @@ impl<'a> Probe<'a> {
         let option = |slot, nth: u32| {
             let residents = if self.grid.claimed.contains(slot) { self.grid.residents(slot) } else { &[] };
             let claims = || residents.iter().filter(|resident| is_claim(resident));
-            let own = claims().find(|claim| claim.tenant == self.claimant).map_or(0, |claim| claim.pods);
+            let is_own = |claim: &&Resident| claim.tenant == self.claimant && claim.pod == self.shape.pod;
+            let own = claims().find(is_own).map_or(0, |claim| claim.pods);
             // A later claim has made room beside ours. If ours grew there, each would keep the other from being met.
             let is_allowed = || nth <= own || claims().all(|claim| [self.claimant, outranked].contains(&claim.tenant));
             let could_fit =
@@ -247,7 +270,7 @@ impl<'a> Probe<'a> {
     }
 
     /// How far a node is from having room for so many pods, in thousandths of a pod.
-    fn distance(&self, slot: Slot, pods: u32) -> u64 {
+    pub fn distance(&self, slot: Slot, pods: u32) -> u64 {
         let share = |lack: f64, ask: &Ask| if lack > 0.0 { 1 + (1000.0 * lack / ask.amount as f64) as u64 } else { 0 };
         if self.is_plain(slot) {
             let lack = |ask: &Ask| ask.amount as f64 * f64::from(pods) - at(ask.free, slot) as f64;
@@ -293,6 +316,10 @@ impl<'a> Probe<'a> {
     fn device(&self) -> Option<&Ask<'a>> {
         self.asks.get(self.shape.pod.request.iter().position(|(name, _)| name.is_device())?)
     }
+}
+
+pub fn is_ours(resident: &Resident) -> bool {
+    resident.tenant.is_some()
 }
 
 pub fn is_claim(resident: &Resident) -> bool {

@@ -1,7 +1,10 @@
 //! A worker's ResourceQuotas. Their use is counted from our own view of the pods, since a quota's
 //! status reaches us in no fixed order with those, and knows nothing of promises.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    borrow::Borrow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use foldhash::HashMap;
 use serde::Deserialize;
@@ -9,7 +12,11 @@ use serde::Deserialize;
 use super::Promise;
 use crate::{
     observe::Name,
-    placement::{Ceilings, Footprint, ResourceName, Template, Totals, pod::Scope, resources::Quantities},
+    placement::{
+        Ceilings, Footprint, ResourceName, Resources, Template, Totals,
+        pod::{Scope, Shape},
+        resources::Quantities,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,9 +85,17 @@ impl Ledger {
         self.relieved.extend((pods < 0).then(|| pod.namespace.clone()));
     }
 
-    /// How many more such pods a quota admits, and the key that bounds them. `None` if it does not concern them.
-    pub fn room_for(&self, quota: &Quota, pod: &Footprint, counting: Counting) -> Option<(u32, String)> {
-        quota.covers(&pod.scope).then_some(())?;
+    /// How often a quota admits these sets of pods together, and the key that bounds that. `None` if it does not
+    /// concern them.
+    pub fn room_for(
+        &self,
+        quota: &Quota,
+        sets: &[(impl Borrow<Shape>, u32)],
+        counting: Counting,
+    ) -> Option<(u32, String)> {
+        let covered = sets.iter().map(|(shape, pods)| (&*shape.borrow().pod, *pods));
+        let covered = covered.filter(|(pod, _)| quota.covers(&pod.scope));
+        let (pod, _) = covered.clone().next()?;
         let (counts_ours, waived) = match counting {
             Counting::AllBut(waived) => (true, waived),
             Counting::NoneOfOurs => (false, [None; 2]),
@@ -88,14 +103,17 @@ impl Ledger {
         let used = |name: &ResourceName, part: usize| {
             let scopes = self.namespaces.get(&pod.namespace).into_iter().flatten();
             let counted = scopes.filter(|((scope, is_ours), _)| quota.covers(scope) && (counts_ours || !is_ours));
-            let claims = waived.iter().flatten().map(|promise| (&promise.shape.pod, i128::from(promise.claimed())));
+            let claims = waived.iter().flatten().flat_map(|promise| &promise.sets);
+            let claims = claims.map(|set| (&set.shape.pod, i128::from(set.claimed())));
             let claims = claims.filter(|(other, _)| other.namespace == pod.namespace && quota.covers(&other.scope));
             let waived = claims.map(|(other, pods)| pods * i128::from([&other.request, &other.limits][part].get(name)));
             counted.map(|(_, asked)| [&asked.requests, &asked.limits][part].get(name)).sum::<i128>()
                 - waived.sum::<i128>()
         };
-        let requests = quota.requests.room_for(&pod.request, |name| used(name, 0));
-        let limits = quota.limits.room_for(&pod.limits, |name| used(name, 1));
+        let asked =
+            |part: usize| Resources::sum(covered.clone().map(|(pod, n)| ([&pod.request, &pod.limits][part], n)));
+        let requests = quota.requests.room_for(&asked(0), |name| used(name, 0));
+        let limits = quota.limits.room_for(&asked(1), |name| used(name, 1));
         let limits = limits.map(|(pods, name)| (pods, format!("limits.{name}")));
         requests.map(|(pods, name)| (pods, name.to_string())).into_iter().chain(limits).min()
     }

@@ -9,12 +9,15 @@ use std::{collections::BTreeSet, sync::Arc};
 use foldhash::HashMap;
 use internment::ArcIntern;
 use slab::Slab;
+use smallvec::SmallVec;
 
 use super::{
-    grid::{Grid, Slot, Stay, TenantId},
+    grid::{Grid, Resident, Slot, Stay, TenantId},
+    packing::{Layout, Packing},
     probe::{Probe, Seats, is_claim, total},
     quota::Ledger,
-    tenant::{Promise, Role, Tenant},
+    roll,
+    tenant::{Promise, PromisedSet, Role, Seating, Tenant},
 };
 use crate::{
     observe::{Name, Uid},
@@ -27,6 +30,9 @@ pub enum Tier {
     Nodes,
     Pools,
 }
+
+/// A Job, and the position of one of its sets.
+type SetId = (TenantId, usize);
 
 /// An unfinished pod.
 #[derive(Clone, Debug, PartialEq)]
@@ -98,9 +104,10 @@ impl Room {
         self.nodes().add(slot, id, Stay::Bound, footprint, 1);
         if let Some(id) = id {
             self.tenants[id].bind(slot, 1);
-            if self.tenants[id].seats[0].iter().any(|seat| seat.0 == slot) && self.tenants[id].has_spare_seat() {
-                self.seat(id, Tier::Nodes, slot, -1);
-                self.free_unless_promised(id, slot, footprint);
+            self.count_unbound(id);
+            if let Some(set) = self.tenants[id].seatings.iter().position(|seating| seating.has_spare_seat(slot)) {
+                self.seat((id, set), Tier::Nodes, slot, -1);
+                self.free_unless_promised((id, set), slot, footprint);
             }
         }
         if self.is_overbooked(slot, footprint) {
@@ -126,11 +133,13 @@ impl Room {
             return;
         };
         self.tenants[id].bind(slot, -1);
+        self.count_unbound(id);
         // Its next pod comes at once, and the worker's scheduler knows nothing of claims.
-        let fits = |probe: Probe| probe.capacity_without(slot, Some(&is_claim)) > 0;
-        if self.tenants[id].lacks_seat() && self.probe(id, Tier::Nodes).is_some_and(fits) {
-            self.seat(id, Tier::Nodes, slot, 1);
-            self.free_unless_promised(id, slot, footprint);
+        let fits = |set: &usize| self.probe((id, *set), Tier::Nodes).capacity_without(slot, Some(&is_claim)) > 0;
+        let seatings = &self.tenants[id].seatings;
+        if let Some(set) = (0..seatings.len()).filter(|set| seatings[*set].lacks_seat()).find(fits) {
+            self.seat((id, set), Tier::Nodes, slot, 1);
+            self.free_unless_promised((id, set), slot, footprint);
         } else {
             self.nodes().freed.insert(slot);
         }
@@ -143,10 +152,12 @@ impl Room {
             return;
         }
         let id = self.enrol(job);
-        let old = self.tenants[id].promise.clone();
-        if old.as_ref().map(|old| &old.shape) != promise.as_ref().map(|new| &new.shape) {
-            [Tier::Nodes, Tier::Pools].into_iter().for_each(|tier| self.give_up_seats(id, tier, u32::MAX));
+        let sets = promise.as_ref().map_or(&[][..], |new| &new.sets);
+        if !self.tenants[id].sets().iter().map(|set| &set.shape).eq(sets.iter().map(|set| &set.shape)) {
+            self.give_up_all_seats(id);
+            self.tenants[id].seatings.resize(sets.len(), Seating::default());
         }
+        let old = self.tenants[id].promise.clone();
         // Those who could not displace it before may now.
         if old.as_ref().is_some_and(|old| promise.as_ref().is_none_or(|new| !old.stands_as(new))) {
             self.grids[0].freed.extend(self.tenants[id].slots());
@@ -155,7 +166,16 @@ impl Room {
         promise.iter().for_each(|new| self.count(id, new, 1));
         self.tenants[id].is_stuck &= promise.as_ref().is_none_or(|new| new.role == Role::Leaving);
         self.tenants[id].promise = promise;
+        self.count_unbound(id);
         self.house(id);
+    }
+
+    /// Moves the seats of a Job's sets to where a packing has found room for all of them.
+    pub fn reseat(&mut self, job: &Uid, layout: &Layout) {
+        if let Some(id) = self.id(job) {
+            self.take_seats(id, layout);
+            self.house(id);
+        }
     }
 
     /// Stops counting on the departing pods that are in the way of a Job's claim.
@@ -172,7 +192,8 @@ impl Room {
         let fits = |id: &&TenantId| {
             [Tier::Nodes, Tier::Pools].into_iter().any(|tier| {
                 let freed = &self.grid(tier).freed;
-                !freed.is_empty() && self.probe(**id, tier).is_some_and(|p| freed.iter().any(|s| p.capacity(*s) > 0))
+                let mut probes = (0..self.tenants[**id].seatings.len()).map(|set| self.probe((**id, set), tier));
+                !freed.is_empty() && probes.any(|probe| freed.iter().any(|slot| probe.capacity(*slot) > 0))
             })
         };
         let mut due: Vec<_> = self.unseated.iter().filter(fits).chain(&self.displaced).copied().collect();
@@ -187,8 +208,21 @@ impl Room {
         &mut self.grids[Tier::Nodes as usize]
     }
 
-    fn probe(&self, id: TenantId, tier: Tier) -> Option<Probe<'_>> {
-        Some(Probe::new(self.grid(tier), self.tenants[id].promise.as_ref()?.shape.clone(), None))
+    fn probe(&self, (id, set): SetId, tier: Tier) -> Probe<'_> {
+        Probe::new(self.grid(tier), self.tenants[id].sets()[set].shape.clone(), None)
+    }
+
+    /// A Job with one set has no pods but those.
+    fn count_unbound(&mut self, id: TenantId) {
+        let tenant = &mut self.tenants[id];
+        match tenant.sets() {
+            [] => {}
+            [only] => tenant.seatings[0].unbound = only.pods.saturating_sub(total(&tenant.bound)),
+            sets => {
+                let unbound = roll::unbound(&self.grids[0], id, &tenant.bound, sets);
+                tenant.seatings.iter_mut().zip(unbound).for_each(|(seating, pods)| seating.unbound = pods);
+            }
+        }
     }
 
     fn enrol(&mut self, job: &Uid) -> TenantId {
@@ -201,35 +235,68 @@ impl Room {
             include(&mut self.yielding, (promise.priority, id), sign > 0);
         }
         self.leaving = self.leaving.saturating_add_signed(sign * isize::from(promise.role == Role::Leaving));
-        for (grid, seats) in self.grids.iter_mut().zip(&promise.claim) {
-            for &(slot, pods) in seats {
-                grid.add(slot, Some(id), Stay::Claimed, &promise.shape.pod, sign as i64 * i64::from(pods));
-                grid.freed.extend((sign < 0).then_some(slot));
-                self.guarded.insert(id);
+        for PromisedSet { shape, claim, .. } in &promise.sets {
+            for (grid, seats) in self.grids.iter_mut().zip(claim) {
+                for &(slot, pods) in seats {
+                    grid.add(slot, Some(id), Stay::Claimed, &shape.pod, sign as i64 * i64::from(pods));
+                    grid.freed.extend((sign < 0).then_some(slot));
+                    self.guarded.insert(id);
+                }
             }
         }
     }
 
     /// Gives a Job as many seats as it has pods to come, and no more.
     fn house(&mut self, id: TenantId) {
-        let mut unbound = self.tenants[id].unbound();
-        for tier in [Tier::Nodes, Tier::Pools] {
-            let seated = total(&self.tenants[id].seats[tier as usize]);
-            if seated >= unbound {
-                self.give_up_seats(id, tier, seated - unbound);
-            } else {
-                for (slot, pods) in self.find_seats(id, tier, unbound - seated) {
-                    self.seat(id, tier, slot, pods.into());
-                }
-            }
-            unbound -= total(&self.tenants[id].seats[tier as usize]);
+        let sets = self.tenants[id].seatings.len();
+        (0..sets).for_each(|set| self.house_set((id, set)));
+        if sets > 1 && self.tenants[id].seatings.iter().any(|seating| seating.seated() < seating.unbound) {
+            self.repack(id);
         }
         self.file(id);
     }
 
+    fn house_set(&mut self, (id, set): SetId) {
+        let mut unbound = self.tenants[id].seatings[set].unbound;
+        for tier in [Tier::Nodes, Tier::Pools] {
+            let seated = total(&self.tenants[id].seatings[set].seats[tier as usize]);
+            if seated >= unbound {
+                self.give_up_seats((id, set), tier, seated - unbound);
+            } else {
+                for (slot, pods) in self.find_seats((id, set), tier, unbound - seated) {
+                    self.seat((id, set), tier, slot, pods.into());
+                }
+            }
+            unbound -= total(&self.tenants[id].seatings[set].seats[tier as usize]);
+        }
+    }
+
+    /// One set may sit on the only nodes that another can use.
+    fn repack(&mut self, id: TenantId) {
+        let tenant = &self.tenants[id];
+        let sets = tenant.sets().iter().zip(&tenant.seatings).map(|(set, each)| (set.shape.clone(), each.unbound));
+        let is_own_seat = |resident: &Resident| resident.tenant == Some(id) && resident.stay == Stay::Seated;
+        let packing = Packing { room: self, sets: sets.collect(), claimant: None };
+        if let Some(layout) = packing.pack(Tier::Pools, Some(&is_own_seat)) {
+            self.take_seats(id, &layout);
+        }
+    }
+
+    fn take_seats(&mut self, id: TenantId, layout: &Layout) {
+        self.give_up_all_seats(id);
+        for (set, seats) in layout.iter().enumerate() {
+            for (tier, seats) in [Tier::Nodes, Tier::Pools].into_iter().zip(seats) {
+                seats.iter().for_each(|&(slot, pods)| self.seat((id, set), tier, slot, pods.into()));
+            }
+        }
+    }
+
     /// Pods with devices are steered to their seats, and an autoscaler packs too.
-    fn find_seats(&self, id: TenantId, tier: Tier, pods: u32) -> Seats {
-        let Some(probe) = self.probe(id, tier).filter(|probe| probe.grid.count() > 0) else { return Seats::new() };
+    fn find_seats(&self, set: SetId, tier: Tier, pods: u32) -> Seats {
+        if self.grid(tier).count() == 0 {
+            return Seats::new();
+        }
+        let probe = self.probe(set, tier);
         let is_packed = tier == Tier::Pools || probe.shape.pod.request.device().is_some();
         if is_packed { probe.pack(pods) } else { probe.spread(pods) }
     }
@@ -237,8 +304,9 @@ impl Room {
     /// Brings the ledger and the sets of Jobs in line with one Job.
     fn file(&mut self, id: TenantId) {
         let tenant = &mut self.tenants[id];
-        let (claimed, unbound) = (tenant.promise.as_ref().map_or(0, Promise::claimed), tenant.unbound());
-        let due = tenant.promise.as_ref().map(|promise| (promise.shape.pod.clone(), claimed + unbound));
+        let sets = tenant.sets().iter().zip(&tenant.seatings);
+        let due: SmallVec<[_; 1]> =
+            sets.map(|(set, each)| (set.shape.pod.clone(), set.claimed() + each.unbound)).collect();
         if due != tenant.in_ledger {
             due.iter().for_each(|(pod, pods)| self.ledger.add(pod, true, (*pods).into()));
             let before = std::mem::replace(&mut tenant.in_ledger, due);
@@ -246,7 +314,8 @@ impl Room {
         }
         include(&mut self.unseated, id, tenant.lacks_seat());
         include(&mut self.departing, id, tenant.is_departing() && !tenant.bound.is_empty());
-        if claimed == 0 && tenant.seats[0].is_empty() {
+        let has_claim = tenant.sets().iter().any(|set| set.claimed() > 0);
+        if !has_claim && tenant.seatings.iter().all(|seating| seating.seats[0].is_empty()) {
             self.guarded.remove(&id);
         }
         if tenant.promise.is_none() && tenant.bound.is_empty() {
@@ -255,35 +324,45 @@ impl Room {
         }
     }
 
-    fn seat(&mut self, id: TenantId, tier: Tier, slot: Slot, pods: i64) {
+    fn seat(&mut self, (id, set): SetId, tier: Tier, slot: Slot, pods: i64) {
         let tenant = &mut self.tenants[id];
-        let Some(promise) = &tenant.promise else { return };
-        self.grids[tier as usize].add(slot, Some(id), Stay::Seated, &promise.shape.pod, pods);
-        tenant.seat(tier as usize, slot, pods);
+        self.grids[tier as usize].add(slot, Some(id), Stay::Seated, &tenant.sets()[set].shape.pod, pods);
+        tenant.seatings[set].seat(tier as usize, slot, pods);
     }
 
-    fn give_up_seats(&mut self, id: TenantId, tier: Tier, mut pods: u32) {
+    fn give_up_seats(&mut self, (id, set): SetId, tier: Tier, mut pods: u32) {
         while pods > 0
-            && let Some(&(slot, seated)) = self.tenants[id].seats[tier as usize].last()
+            && let Some(&(slot, seated)) = self.tenants[id].seatings[set].seats[tier as usize].last()
         {
-            self.seat(id, tier, slot, -i64::from(seated.min(pods)));
+            self.seat((id, set), tier, slot, -i64::from(seated.min(pods)));
             self.grids[tier as usize].freed.insert(slot);
             pods -= seated.min(pods);
         }
     }
 
+    fn give_up_all_seats(&mut self, id: TenantId) {
+        for set in 0..self.tenants[id].seatings.len() {
+            [Tier::Nodes, Tier::Pools].into_iter().for_each(|tier| self.give_up_seats((id, set), tier, u32::MAX));
+        }
+    }
+
     fn unseat(&mut self, tier: Tier, slot: Slot) {
         let seated = self.grid(tier).residents(slot).iter().filter(|resident| resident.stay == Stay::Seated);
-        for (id, pods) in seated.filter_map(|each| Some((each.tenant?, each.pods))).collect::<Vec<_>>() {
-            self.seat(id, tier, slot, -i64::from(pods));
+        for id in seated.filter_map(|resident| resident.tenant).collect::<Vec<_>>() {
+            for set in 0..self.tenants[id].seatings.len() {
+                let seat = self.tenants[id].seatings[set].seats[tier as usize].iter().find(|seat| seat.0 == slot);
+                if let Some(&(_, pods)) = seat {
+                    self.seat((id, set), tier, slot, -i64::from(pods));
+                }
+            }
             self.displaced.insert(id);
             self.grids[tier as usize].freed.insert(slot);
         }
     }
 
     /// A seat and a pod have changed places. That frees nothing, unless a webhook made them differ.
-    fn free_unless_promised(&mut self, id: TenantId, slot: Slot, pod: &Footprint) {
-        if self.tenants[id].promise.as_ref().is_none_or(|promise| promise.shape.pod.request != pod.request) {
+    fn free_unless_promised(&mut self, (id, set): SetId, slot: Slot, pod: &Footprint) {
+        if self.tenants[id].sets()[set].shape.pod.request != pod.request {
             self.nodes().freed.insert(slot);
         }
     }

@@ -13,7 +13,7 @@ use super::{
 use crate::placement::{NodeFacts, ResourceName, Template, pod::NodeRules};
 
 /// A worker's policies only add to a pod's request, so what does not fit by this fits nowhere.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Sketch {
     request: Amounts,
     /// `None` if a RuntimeClass may add tolerations.
@@ -35,10 +35,18 @@ pub struct Prospect {
 }
 
 impl Sketch {
-    pub fn of(template: &Template) -> Self {
-        let mut request = Amounts::default();
-        template.request().iter().for_each(|(name, amount)| request.add(name, amount));
-        Self { request, rules: template.runtime_class.is_none().then(|| template.shape.rules.clone()) }
+    /// It passes wherever a pod of any of the templates may fit.
+    pub fn of<'a>(templates: impl Iterator<Item = &'a ArcIntern<Template>>) -> Self {
+        let one = |template: &ArcIntern<Template>| {
+            let mut request = Amounts::default();
+            template.request().iter().for_each(|(name, amount)| request.add(name, amount));
+            Self { request, rules: template.runtime_class.is_none().then(|| template.shape.rules.clone()) }
+        };
+        let either = |a: Self, b: Self| Self {
+            request: Amounts(std::array::from_fn(|part| a.request.0[part].min(b.request.0[part]))),
+            rules: a.rules.filter(|rules| Some(rules) == b.rules.as_ref()),
+        };
+        templates.map(one).reduce(either).unwrap_or_default()
     }
 }
 
