@@ -1,4 +1,4 @@
-# The same contents as `make image`: the program, its libraries and the system's CA roots.
+# As `make image`, it holds only the program, its libraries and the system's CA roots.
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .

@@ -122,12 +122,18 @@ fn kustomize_installs_under_pod_security_and_leaves_the_users_objects() {
     remove_finalizers();
     assert_only_the_objects_remain(&cluster);
 
-    // The command also frees a CRD that was deleted too early, and does not mind one that is gone.
-    cluster.patch(&worker_cluster("east"), json!({"metadata": {"finalizers": [names::FINALIZER]}}));
-    let crd = crd_path("workerclusters.jobferry.io");
-    cluster.delete(&crd);
-    cluster.await_object(&worker_cluster("east"), "is stuck", |east| east["metadata"]["deletionTimestamp"].is_string());
-    remove_finalizers();
-    cluster.await_gone(&crd);
+    // The command also ends a delete without the label, and does not mind a CRD that is gone.
+    for (server, object, finalizer) in
+        [("hub", worker_cluster("east"), names::FINALIZER), ("agent", rule_path("driver"), names::CLEANUP_TAINTS)]
+    {
+        kustomize(&cluster, "apply", server, &[]);
+        cluster.patch(&object, json!({"metadata": {"finalizers": [finalizer]}}));
+        thread::scope(|scope| {
+            scope.spawn(|| kustomize(&cluster, "delete", server, &["--ignore-not-found", "--timeout=1m"]));
+            cluster.await_object(&object, "is stuck", |object| object["metadata"]["deletionTimestamp"].is_string());
+            remove_finalizers();
+        });
+    }
+    assert_eq!(cluster.kubectl(&["get", "crd", "--output=name"]).unwrap(), "");
     remove_finalizers();
 }
