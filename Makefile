@@ -31,7 +31,7 @@ test-alerts:
 	promtool check rules manifests/chart/files/alerts.yaml
 	promtool test rules e2e/tests/alerts.yaml
 
-# It needs root, and Debian's containerd, runc, busybox-static and iproute2.
+# It needs root, and Debian's containerd, containernetworking-plugins, runc, busybox-static and iproute2.
 test-containers:
 	cargo test --locked --workspace --test scenarios -- --ignored containers:: --test-threads=1
 

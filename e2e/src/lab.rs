@@ -17,7 +17,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
-use crate::programs;
+use crate::{containers, programs};
 
 /// Its input closes when we end, by Ctrl-C or `kill -9` too. It then ends the group that it was told of.
 const JANITOR: &str = r#"read -r group && { read -r _; kill -s KILL -- "-$group"; }; rm -rf "$1""#;
@@ -80,14 +80,15 @@ impl Lab {
         self.authority.pem()
     }
 
-    /// A certificate and its key, as PEM. They serve for loopback, and as a client's identity.
+    /// A certificate and its key, as PEM. They serve for loopback and real pods, and as a client's identity.
     pub fn certify(&self, user: &str, group: &str) -> Result<(String, String)> {
         self.certify_for(user, group, Duration::from_hours(100 * 365 * 24))
     }
 
     /// The same, for one that has been valid for decades and has so much time left.
     pub fn certify_for(&self, user: &str, group: &str, left: Duration) -> Result<(String, String)> {
-        let (mut params, key) = (CertificateParams::new(["127.0.0.1".into()])?, KeyPair::generate()?);
+        let addresses = ["127.0.0.1", containers::ADDRESS, containers::SERVICE_ADDRESS].map(String::from);
+        let (mut params, key) = (CertificateParams::new(addresses)?, KeyPair::generate()?);
         params.not_after = (SystemTime::now() + left).into();
         params.distinguished_name.push(DnType::CommonName, user);
         params.distinguished_name.push(DnType::OrganizationName, group);

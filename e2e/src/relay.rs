@@ -43,7 +43,12 @@ pub struct Relay {
 
 impl Relay {
     pub fn start(target: u16) -> io::Result<Self> {
-        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0"))?;
+        Self::start_at(("127.0.0.1", 0), target)
+    }
+
+    /// On another address than loopback, for real pods.
+    pub fn start_at(address: (&str, u16), target: u16) -> io::Result<Self> {
+        let listener = RUNTIME.block_on(TcpListener::bind(address))?;
         let port = listener.local_addr()?.port();
         let (state, receiver) = watch::channel(State { traffic: Traffic::Flowing, cuts: 0 });
         let accept = async move {

@@ -67,6 +67,8 @@ done
 export TMPDIR=/run
 mount -t sysfs -o ro sysfs /sys
 mount_cgroups
+# The network plugin sets this unless it finds it set. It is our network namespace's own.
+echo 1 >/proc/sys/net/ipv4/ip_forward
 guard_kernel_settings
 mount --make-rshared /
 # The kubelet refuses a loopback address as its node's.

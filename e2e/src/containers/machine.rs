@@ -10,11 +10,13 @@ use anyhow::{Context, Result, ensure};
 use jobferry::{client::paths::NODES, observe::Key};
 use serde_json::{Value, json};
 
-use super::{ADDRESS, ADDRESS_VARIABLE};
-use crate::{Cluster, Image, free_port, lab::output, until};
+use super::{ADDRESS, ADDRESS_VARIABLE, SERVICE_ADDRESS};
+use crate::{Cluster, Image, Relay, free_port, lab::output, until};
 
 /// Those that the sandbox's simulated pods do without.
-const CONTROLLERS: &str = "--controllers=deployment,replicaset,endpoint,endpointslice,root-ca-cert-publisher";
+const CONTROLLERS: &str =
+    "--controllers=deployment,replicaset,disruption,endpoint,endpointslice,root-ca-cert-publisher";
+const NETWORK_PLUGINS: &str = "/usr/lib/cni";
 
 pub struct Machine<'a> {
     cluster: &'a Cluster,
@@ -46,10 +48,18 @@ impl<'a> Machine<'a> {
         output(self.ctr().args(["images", "import", "--snapshotter=native"]).arg(archive)).map(drop)
     }
 
-    /// Its configuration is enough, since no pod on the host's network calls it.
+    /// All machines take their pods' addresses from one pool, and each reaches every pod.
     pub fn add_network_plugin(&self) -> Result<()> {
-        let network = json!({"cniVersion": "0.3.1", "name": "loopback", "type": "loopback"});
-        Ok(fs::write(self.folder.join("cni/loopback.conf"), network.to_string())?)
+        ensure!(Path::new(NETWORK_PLUGINS).join("ptp").exists(), "install containernetworking-plugins");
+        let pool = json!({"type": "host-local", "subnet": "198.51.100.0/24", "routes": [{"dst": "0.0.0.0/0"}]});
+        let network = json!({"cniVersion": "0.3.1", "name": "pods", "type": "ptp", "ipam": pool});
+        Ok(fs::write(self.folder.join("cni/pods.conf"), network.to_string())?)
+    }
+
+    /// Does kube-proxy's work for the Service `kubernetes`. Only one cluster can have that address.
+    pub fn serve_kubernetes_service(&self) -> Result<Relay> {
+        output(Command::new("ip").args(["address", "add", SERVICE_ADDRESS, "dev", "node"]))?;
+        Ok(Relay::start_at((SERVICE_ADDRESS, 443), self.cluster.relay.port)?)
     }
 
     fn socket(&self) -> PathBuf {
@@ -76,6 +86,7 @@ impl<'a> Machine<'a> {
             restrict_oom_score_adj = true
             sandbox_image = "busybox:sandbox"
             containerd.snapshotter = "native"
+            cni.bin_dir = "{NETWORK_PLUGINS}"
             cni.conf_dir = "{folder}/cni"
             "#
         );

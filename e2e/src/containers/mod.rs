@@ -1,6 +1,6 @@
 //! Real containers: a real kubelet and containerd for a cluster of the sandbox. It needs root.
 //!
-//! A scenario runs [`isolated`], and gives each cluster a [`Machine`]. All pods must be on the host's network.
+//! A scenario runs [`isolated`], and gives each cluster a [`Machine`]. There is no kube-proxy and no DNS.
 
 mod machine;
 
@@ -16,7 +16,9 @@ use crate::{helm, programs, repository};
 /// Set only inside the namespaces.
 const ADDRESS_VARIABLE: &str = "JOBFERRY_NODE_ADDRESS";
 /// Of a range that is reserved for examples.
-const ADDRESS: &str = "192.0.2.1";
+pub const ADDRESS: &str = "192.0.2.1";
+/// That of the Service `kubernetes`, in every cluster of the sandbox.
+pub(crate) const SERVICE_ADDRESS: &str = "10.96.0.1";
 /// For a cluster with a [`Machine`], so that `kubectl logs` reaches it, and an APIService its pods without kube-proxy.
 pub const API_SERVER_FLAGS: &[&str] = &["--kubelet-preferred-address-types=InternalIP", "--enable-aggregator-routing"];
 

@@ -45,13 +45,13 @@ fn the_installed_pods_run_a_real_job_and_leave_nothing_stuck() {
     });
 }
 
-/// No kube-proxy runs, so the pods need the API server's own address.
+/// On the host's network, with the API server's own address. `walk_in_containers` has the default hub.
 fn install(cluster: &Cluster, mut values: Value) {
     values["apiServer"] = json!({"host": "127.0.0.1", "port": cluster.relay.port});
     helm::install(cluster, &["--set-json", &values.to_string()]).unwrap();
 }
 
-pub fn install_hub(hub: &Cluster, values: Value) {
+fn install_hub(hub: &Cluster, values: Value) {
     install(hub, json!({"hub": merged(json!({"hostNetwork": true, "replicas": 1}), values)}));
 }
 
@@ -87,7 +87,7 @@ fn hold_node_until_its_network_works(east: &Cluster, machine: &Machine) {
 
 fn run_job(hub: &Cluster, east: &Cluster, machine: &Machine) {
     let main = container(json!({"image": "busybox:sandbox", "command": ["sh", "-c", "echo $((6 * 7))"]}));
-    let spec = job_spec(merged(main, pod(json!({"hostNetwork": true}))));
+    let spec = job_spec(main);
     let job = JOBS.at(&key(&hub.create(&JOBS.within("default"), json!({"metadata": {"name": "real"}, "spec": spec}))));
     hub.await_object(&job, "waits", |job| state(job).starts_with("Waiting"));
 
