@@ -49,7 +49,7 @@ test-old-hub test-new-hub:
 
 # It needs JOBFERRY_UPSTREAM; docs/testing.md says what that folder holds.
 test-upstream:
-	cargo test --locked --workspace --test scenarios -- --ignored upstream::
+	cargo test --locked --workspace --test scenarios -- --ignored upstream --test-threads=$(FLEETS)
 
 lint: e2e/web/node_modules
 	cargo fmt --all --check
@@ -62,7 +62,7 @@ e2e/web/node_modules: e2e/web/package-lock.json
 
 soak:
 	SEEDS=2000 cargo test --locked --workspace --release --lib planning::
-	cargo test --locked --workspace --release -- --ignored --skip upstream:: --skip containers:: --skip page:: --nocapture --test-threads=1
+	cargo test --locked --workspace --release -- --ignored --skip upstream --skip containers:: --skip page:: --nocapture --test-threads=1
 
 # These two need Chromium, as test-ui does.
 bench-commands: build

@@ -10,6 +10,7 @@ pub mod client;
 mod digest;
 pub mod dispatch;
 pub mod hub;
+pub mod kinds;
 pub mod observe;
 pub mod placement;
 pub mod readiness;

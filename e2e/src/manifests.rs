@@ -11,15 +11,17 @@ const GENERATED: &str = "# Made by `make manifests`. Do not edit.\n";
 
 /// Each file's path in `manifests/`, and the text that it should have.
 pub fn generate() -> Result<Vec<(String, String)>> {
-    let [worker_clusters, queues, rules] = ["workerclusters", "queues", "nodereadinessrules"].map(crd);
-    let (worker_clusters, queues, rules) = (worker_clusters?, queues?, rules?);
+    let [worker_clusters, queues, records, rules] =
+        ["workerclusters", "queues", "placementrecords", "nodereadinessrules"].map(crd);
+    let (worker_clusters, queues, records, rules) = (worker_clusters?, queues?, records?, rules?);
     let policy = render("admissionPolicy.enabled=true,admissionPolicy.version=v1beta1", "admission-policy")?;
     let mut files = vec![
-        ("kustomize/hub/crds.yaml".into(), format!("{worker_clusters}---\n{queues}")),
+        ("kustomize/hub/crds.yaml".into(), format!("{worker_clusters}---\n{queues}---\n{records}")),
         ("kustomize/agent/crds.yaml".into(), rules.clone()),
         ("kustomize/admission-policy/admission-policy.yaml".into(), policy),
         ("chart/files/crds/workerclusters.yaml".into(), worker_clusters),
         ("chart/files/crds/queues.yaml".into(), queues),
+        ("chart/files/crds/placementrecords.yaml".into(), records),
         ("chart/files/crds/nodereadinessrules.yaml".into(), rules),
     ];
     // The agent is on the host's network, which only `privileged` allows.

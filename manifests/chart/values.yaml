@@ -26,6 +26,10 @@ hub:
   installCRDs: true
   # The values of spec.managedBy to claim.
   managedBy: [jobferry.io/dispatcher]
+  # Built-in kinds to dispatch beside Jobs, such as [jobset, rayjob]. See docs/workload-kinds.md.
+  kinds: []
+  # Descriptions of kinds of your own.
+  customKinds: []
   # A kubeconfig with `exec` users. It is stored in a ConfigMap, so it must hold no secret.
   credentialPlugins: {}
   # Lets the hub read the Secrets of all namespaces, for workers with copySecrets.

@@ -5,7 +5,8 @@ use std::str::FromStr;
 const BUILT_IN: &str = "kubernetes.io/job-controller";
 const MAX_BYTES: usize = 63;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub struct ManagedBy(String);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,6 +40,14 @@ impl FromStr for ManagedBy {
             Some((domain, path)) if domain.split('.').all(is_dns_label) && is_path(path) => Ok(Self(value.into())),
             _ => Err(Error::Malformed),
         }
+    }
+}
+
+impl TryFrom<String> for ManagedBy {
+    type Error = Error;
+
+    fn try_from(value: String) -> Result<Self, Error> {
+        value.parse()
     }
 }
 

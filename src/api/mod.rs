@@ -5,6 +5,7 @@ mod condition;
 mod lifetime;
 mod managed_by;
 pub mod names;
+mod placement_record;
 mod queue;
 pub mod readiness_rule;
 pub mod readiness_status;
@@ -29,6 +30,7 @@ pub fn crds() -> Result<String, impl std::error::Error + Send + Sync + 'static> 
     serde_saphyr::to_string_multiple(&[
         WorkerCluster::crd(),
         queue::Queue::crd(),
+        placement_record::PlacementRecord::crd(),
         readiness_rule::NodeReadinessRule::crd(),
     ])
 }

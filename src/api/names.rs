@@ -3,6 +3,11 @@
 pub const NAMESPACE: &str = "jobferry-system";
 pub const DISPATCHER: &str = "jobferry.io/dispatcher";
 pub const PREFIX: &str = "jobferry.io/";
+pub const KUEUE: &str = "kueue.x-k8s.io";
+/// The one foreign `managedBy` that most operators accept.
+pub const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
+/// The ConfigMap in which the hub lists the kinds that are switched on, for commands, and its one key.
+pub const KINDS: (&str, &str) = ("jobferry-kinds", "kinds.json");
 
 /// Condition on a hub Job: its state and the reason, for people.
 pub const DISPATCHED: &str = "jobferry.io/Dispatched";
@@ -19,6 +24,9 @@ pub const MIN_RESOURCES: &str = "jobferry.io/min-resources";
 /// Annotation on a hub Job: whether it waits until all its parallel pods fit.
 pub const ALL_AT_ONCE: &str = "jobferry.io/all-at-once";
 
+/// Annotation on a workload that is no Job: it may restart elsewhere while its lost worker may still run it.
+pub const MAY_OVERLAP: &str = "jobferry.io/may-overlap";
+
 /// Label on a worker namespace, set by its operator.
 pub const ACCEPT_JOBS: &str = "jobferry.io/accept-jobs";
 
@@ -31,7 +39,8 @@ pub const OWNER: &str = "jobferry.io/owner";
 pub const JOB_UID: &str = "jobferry.io/job-uid";
 /// Label on a mirror and its pods.
 pub const ATTEMPT: &str = "jobferry.io/attempt";
-/// Annotation on a mirror or a copy: `namespace/name`. Someone's copy under another name is not ours.
+/// Annotation on a mirror or a copy: `namespace/name`, or `namespace/kind/name` for a workload that is no Job.
+/// Someone's copy under another name is not ours.
 pub const MIRROR_OF: &str = "jobferry.io/mirror-of";
 /// Annotation on a mirror: the generation of the hub Job whose mutable fields it has.
 pub const GENERATION: &str = "jobferry.io/generation";
@@ -41,6 +50,11 @@ pub const HELD: &str = "jobferry.io/held";
 pub const SECONDS_SPENT: &str = "jobferry.io/seconds-spent";
 /// Annotation on a mirror: its `parallelism`, while we keep that below the hub Job's.
 pub const NARROWED_TO: &str = "jobferry.io/narrowed-to";
+
+/// Annotation on a mirror that is no Job: what all its pods ask for together.
+pub const REQUESTS: &str = "jobferry.io/requests";
+/// Label on the pods of such a mirror: the position of their pod set.
+pub const POD_SET: &str = "jobferry.io/pod-set";
 
 /// Annotation on a copy: the stamp that its source had.
 pub const COPY_OF: &str = "jobferry.io/copy-of";

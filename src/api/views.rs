@@ -28,12 +28,17 @@ pub fn root() -> String {
 
 /// The path of a Job's [`Why`].
 pub fn why(job: &Key) -> String {
-    JOBS.at(job) + "/why"
+    subresource(job, "why")
 }
 
 /// The path of the log of one of a Job's containers, as plain bytes.
 pub fn log(job: &Key, options: &LogOptions) -> String {
-    options.add_to(options.index.iter().fold(JOBS.at(job) + "/log", |path, index| with(&path, "index", index)))
+    let path = options.index.iter().fold(subresource(job, "log"), |path, index| with(&path, "index", index));
+    options.add_to(options.pod.iter().fold(path, |path, pod| with(&path, "pod", pod)))
+}
+
+fn subresource(job: &Key, name: &str) -> String {
+    job.kind.iter().fold(format!("{}/{name}", JOBS.at(job)), |path, kind| with(&path, "kind", &kind.name))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -45,6 +50,8 @@ pub struct LogOptions {
     pub previous: bool,
     /// The completion index, in an Indexed Job.
     pub index: Option<u32>,
+    /// A part of the pod's name.
+    pub pod: Option<String>,
 }
 
 impl LogOptions {

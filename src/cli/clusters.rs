@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{
     client::paths::{Resource, WORKER_CLUSTERS},
-    observe::Decoded,
+    kinds::KindRef,
+    observe::{Decoded, Key},
     summary::{WorkerSummary, age},
 };
 
@@ -35,7 +36,8 @@ pub struct Workers;
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args) -> Result<()> {
-    Listing::new(args.cluster.connect()?.0, String::new(), Workers, args.list).run(&args.names).await
+    let names: Vec<_> = args.names.iter().map(|name| Key::new("", name)).collect();
+    Listing::new(args.cluster.connect()?.0, String::new(), Workers, args.list).run(&names, &[]).await
 }
 
 impl Kind for Workers {
@@ -43,7 +45,7 @@ impl Kind for Workers {
     const RESOURCE: Resource = WORKER_CLUSTERS;
     const NAME: &str = "WorkerCluster";
 
-    fn decode(json: &str) -> Decoded<Option<WorkerSummary>> {
+    fn decode(_: Option<KindRef>, json: &str) -> Decoded<Option<WorkerSummary>> {
         WorkerSummary::decode(json).map(Some)
     }
 

@@ -1,13 +1,14 @@
 //! `jobferry cordon`, `uncordon` and `drain`.
 
 use anyhow::{Context, Result, ensure};
+use futures::TryStreamExt;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::{
     cluster::ClusterArgs,
     clusters::Workers,
-    listing::{Kind, full_name, next_change},
+    listing::{Kind, full_name, patient},
     output::{say, warn},
     target::worker_name,
 };
@@ -84,7 +85,7 @@ impl Args {
         let api = self.cluster.connect()?.0;
         let workers = self.find(&api).await?;
         for worker in &workers {
-            let (name, before) = (full_name::<Workers>(&worker.key.name), json!(worker.spec));
+            let (name, before) = (full_name::<Workers>(&worker.key), json!(worker.spec));
             if fields.as_object().into_iter().flatten().all(|(field, value)| before[field] == *value) {
                 say(format!("{name} already {outcome}"));
                 continue;
@@ -104,7 +105,7 @@ impl Args {
         }
         if let Some(selector) = &self.selector {
             let path = with(&WORKER_CLUSTERS.all(), "labelSelector", selector);
-            workers = client::list(api, &path, &Workers::decode).await?.0;
+            workers = client::list(api, &path, &|json| Workers::decode(None, json)).await?.0;
             ensure!(!workers.is_empty(), "no worker has the labels {selector}");
         }
         Ok(workers)
@@ -118,9 +119,10 @@ fn not_blank(text: &str) -> Result<String, &'static str> {
 /// Tells what is new about a drain, until it has ended.
 async fn follow(api: &Api, name: &str) -> Result<()> {
     let path = with(&WORKER_CLUSTERS.all(), "fieldSelector", format!("metadata.name={name}"));
-    let (mut watch, mut told) = (Watch::new(api, path, Workers::decode), Vec::new());
-    loop {
-        let worker = match next_change(&mut watch).await? {
+    let watch = Watch::new(api, path, |json| Workers::decode(None, json));
+    let (mut changes, mut told) = (patient(watch.into_stream()), Vec::new());
+    while let Some(change) = changes.try_next().await? {
+        let worker = match change {
             Change::Listed(mut workers, _) => workers.pop(),
             Change::Applied(worker) | Change::Replied(worker) => Some(worker),
             Change::Deleted(..) => None,
@@ -131,7 +133,7 @@ async fn follow(api: &Api, name: &str) -> Result<()> {
         lines.iter().filter(|line| !told.contains(*line)).for_each(|line| say(format!("{name}: {line}")));
         told = lines;
     }
-    say(format!("{} drained", full_name::<Workers>(name)));
+    say(format!("{} drained", full_name::<Workers>(&Key::new("", name))));
     Ok(())
 }
 

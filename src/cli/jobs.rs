@@ -1,17 +1,21 @@
 //! `jobferry jobs`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::{
     cluster::ClusterArgs,
     listing::{Item, Kind, ListArgs, Listing},
     table::Row,
-    target::{NamespaceArg, job_name},
+    target::{JobName, NamespaceArg, job_name},
 };
 use crate::{
     api::ManagedBy,
-    client::paths::{JOBS, Resource},
+    client::{
+        paths::{JOBS, Resource},
+        workloads::published_kinds,
+    },
+    kinds::KindRef,
     observe::Decoded,
     summary::{Claims, JobState, JobSummary, age},
     text::clean,
@@ -21,9 +25,9 @@ const SHORT_REASON_BYTES: usize = 120;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only these Jobs, each as NAME or job/NAME
+    /// Only these Jobs, each as NAME, job/NAME or KIND/NAME
     #[arg(value_name = "JOB", value_parser = job_name)]
-    names: Vec<String>,
+    names: Vec<JobName>,
     #[command(flatten)]
     namespace: NamespaceArg,
     /// The Jobs of all namespaces
@@ -60,7 +64,9 @@ pub async fn run(args: Args) -> Result<()> {
     let (api, config) = args.cluster.connect()?;
     let namespace = if args.all_namespaces { String::new() } else { args.namespace.or_default(&config) };
     let kind = Jobs { claims: args.claims.claims(), shows_namespace: args.all_namespaces };
-    Listing::new(api, namespace, kind, args.list).run(&args.names).await
+    let kinds = published_kinds(&api).await.context("cannot list Jobs")?;
+    let names: Vec<_> = args.names.iter().map(|name| name.key(&namespace, &kinds)).collect::<Result<_>>()?;
+    Listing::new(api, namespace, kind, args.list).run(&names, &Vec::from_iter(kinds.iter())).await
 }
 
 impl Kind for Jobs {
@@ -68,17 +74,17 @@ impl Kind for Jobs {
     const RESOURCE: Resource = JOBS;
     const NAME: &str = "Job";
 
-    fn decode(json: &str) -> Decoded<Option<JobSummary>> {
-        JobSummary::decode(json)
+    fn decode(other: Option<KindRef>, json: &str) -> Decoded<Option<JobSummary>> {
+        JobSummary::decode(other, json)
     }
 
     fn row(&self, job: &JobSummary, is_wide: bool, now: Timestamp) -> Row {
         let mut row = Row::from_iter(self.shows_namespace.then(|| ("NAMESPACE", job.key.namespace.to_string())));
         row.extend([
-            ("NAME", job.key.name.to_string()),
+            ("NAME", job.key.argument()),
             ("STATE", job.state.to_string()),
             ("WORKER", job.worker.clone()),
-            ("COMPLETIONS", format!("{}/{}", job.succeeded, job.completions)),
+            ("COMPLETIONS", job.done()),
             ("AGE", age(job.created, now)),
         ]);
         if is_wide {

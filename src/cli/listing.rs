@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, slice};
 
 use anyhow::{Context, Result, bail, ensure};
+use futures::{StreamExt, future::join_all, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -12,9 +13,11 @@ use super::{
 };
 use crate::{
     client::{
-        self, Api, Watch,
+        Api, Error,
         paths::{Resource, with},
+        workloads::{self, Changes},
     },
+    kinds::KindRef,
     observe::{Change, Decoded, Key, Meta},
 };
 
@@ -48,7 +51,8 @@ pub trait Kind: 'static {
     const RESOURCE: Resource;
     const NAME: &str;
 
-    fn decode(json: &str) -> Decoded<Option<Self::Summary>>;
+    /// `other` is set for an object of one of the listing's other kinds.
+    fn decode(other: Option<KindRef>, json: &str) -> Decoded<Option<Self::Summary>>;
     fn row(&self, summary: &Self::Summary, is_wide: bool, now: Timestamp) -> Row;
     fn mark_deleted(summary: &mut Self::Summary);
 
@@ -78,24 +82,36 @@ impl<K: Kind> Listing<K> {
         Self { api, namespace, kind, table: Table::new(!args.no_headers), args }
     }
 
-    pub async fn run(self, names: &[String]) -> Result<()> {
-        let all = K::RESOURCE.within(&self.namespace);
-        let selected = self.args.selector.as_ref().map_or(all.clone(), |labels| with(&all, "labelSelector", labels));
+    /// The objects with these names, or else all: those of the `others` kinds too.
+    pub async fn run(self, names: &[Key], others: &[KindRef]) -> Result<()> {
+        let selector = ("labelSelector", self.args.selector.clone());
+        let all: Vec<_> = [None].into_iter().chain(others.iter().copied().map(Some)).collect();
         match (names, self.args.watch) {
-            ([], false) => self.list(&selected).await,
+            ([], false) => self.list(&all, selector).await,
             (_, false) => self.get(names).await,
-            ([], true) => self.watch(selected).await,
-            ([name], true) => {
-                self.api.get(&K::RESOURCE.at(&Key::new(&self.namespace, name))).await?;
-                self.watch(with(&all, "fieldSelector", format!("metadata.name={name}"))).await
+            ([], true) => self.watch(&all, selector).await,
+            ([key], true) => {
+                self.api.get(&resource::<K>(key.kind).at(key)).await?;
+                self.watch(&[key.kind], ("fieldSelector", Some(format!("metadata.name={}", key.name)))).await
             }
             (_, true) => bail!("--watch takes at most one name; select more with -l"),
         }
     }
 
-    async fn list(mut self, path: &str) -> Result<()> {
-        let listed = client::list_in_bulk(&self.api, path, &self.decoder()).await;
-        let mut items = listed.with_context(Self::cannot_list)?.0;
+    fn path(&self, other: Option<KindRef>, (parameter, value): &Selector) -> String {
+        value.iter().fold(resource::<K>(other).within(&self.namespace), |all, value| with(&all, parameter, value))
+    }
+
+    async fn list(mut self, kinds: &[Option<KindRef>], selector: Selector) -> Result<()> {
+        let list = async |kind: &Option<KindRef>| {
+            let path = self.path(*kind, &selector);
+            Self::answered(
+                *kind,
+                workloads::list(&self.api, *kind, (&self.namespace, &path), self.decoder(*kind)).await,
+            )
+        };
+        let lists: Vec<_> = join_all(kinds.iter().map(list)).await.into_iter().collect::<Result<_>>()?;
+        let mut items = lists.into_iter().flatten().flatten().collect();
         self.kind.keep_ours(&mut items);
         items.sort_by(|one, other| one.key.cmp(&other.key));
         if items.is_empty() && !self.prints_objects() {
@@ -106,7 +122,7 @@ impl<K: Kind> Listing<K> {
     }
 
     /// Prints those that exist, and then fails for the others.
-    async fn get(mut self, names: &[String]) -> Result<()> {
+    async fn get(mut self, names: &[Key]) -> Result<()> {
         let (mut items, mut errors) = (Vec::new(), Vec::new());
         for name in names {
             match self.get_one(name).await {
@@ -121,22 +137,31 @@ impl<K: Kind> Listing<K> {
         Ok(())
     }
 
-    async fn get_one(&mut self, name: &str) -> Result<Item<K::Summary>> {
-        let json = self.api.get(&K::RESOURCE.at(&Key::new(&self.namespace, name))).await?;
-        let mut found = Vec::from_iter(self.decoder()(&json)?);
+    async fn get_one(&mut self, key: &Key) -> Result<Item<K::Summary>> {
+        let json = self.api.get(&resource::<K>(key.kind).at(key)).await?;
+        let json = workloads::with_record(&self.api, key.kind, json).await?;
+        let mut found = Vec::from_iter(self.decoder(key.kind)(&json)?);
         self.kind.keep_ours(&mut found);
-        found.pop().with_context(|| format!("jobferry does not manage the {} {name}", K::NAME))
+        found.pop().with_context(|| format!("jobferry does not manage the {} {}", name::<K>(key.kind), key.name))
     }
 
-    async fn watch(mut self, path: String) -> Result<()> {
-        let mut watch = Watch::new(&self.api, path, self.decoder()).in_bulk();
+    async fn watch(mut self, kinds: &[Option<KindRef>], selector: Selector) -> Result<()> {
+        let (mut firsts, mut watches) = (Vec::new(), Vec::new());
+        for &kind in kinds {
+            let path = self.path(kind, &selector);
+            let mut changes = workloads::watch(&self.api, kind, (&self.namespace, &path), self.decoder(kind));
+            let Some(first) = Self::answered(kind, changes.next().await.transpose())?.flatten() else { continue };
+            firsts.push(Ok((kind, first)));
+            watches.push(patient(changes).map(move |change| change.map(|change| (kind, change))));
+        }
+        let mut changes = stream::iter(firsts).chain(stream::select_all(watches));
         let mut shown = BTreeMap::<Key, Item<K::Summary>>::new();
-        let mut change = watch.next().await.with_context(Self::cannot_list)?;
-        loop {
+        while let Some((kind, change)) = changes.next().await.transpose()? {
             let (mut items, gone) = match change {
                 Change::Listed(items, _) => {
                     let listed: BTreeMap<_, _> = items.into_iter().map(|item| (item.key.clone(), item)).collect();
-                    let gone = shown.keys().filter(|key| !listed.contains_key(*key)).cloned().collect();
+                    let gone = shown.keys().filter(|key| key.kind == kind && !listed.contains_key(*key));
+                    let gone = gone.cloned().collect();
                     (listed.into_values().collect(), gone)
                 }
                 Change::Applied(item) | Change::Replied(item) => (vec![item], Vec::new()),
@@ -150,8 +175,8 @@ impl<K: Kind> Listing<K> {
             items.retain(|item| shown.get(&item.key) != Some(item));
             self.print(&items, false)?;
             shown.extend(items.into_iter().map(|item| (item.key.clone(), item)));
-            change = next_change(&mut watch).await?;
         }
+        Ok(())
     }
 
     fn print(&mut self, items: &[Item<K::Summary>], as_list: bool) -> Result<()> {
@@ -166,7 +191,7 @@ impl<K: Kind> Listing<K> {
             Some(Format::Yaml) => {
                 documents().iter().map(|each| Ok(format!("{separator}{}", serde_saphyr::to_string(each)?))).collect()
             }
-            Some(Format::Name) => Ok(items.iter().map(|item| full_name::<K>(&item.key.name) + "\n").collect()),
+            Some(Format::Name) => Ok(items.iter().map(|item| full_name::<K>(&item.key) + "\n").collect()),
             format @ (Some(Format::Wide) | None) => {
                 let now = Timestamp::now();
                 let rows = items.iter().map(|item| self.kind.row(&item.summary, format.is_some(), now));
@@ -180,44 +205,59 @@ impl<K: Kind> Listing<K> {
         matches!(self.args.output, Some(Format::Json | Format::Yaml))
     }
 
-    fn decoder(&self) -> impl Fn(&str) -> Decoded<Option<Item<K::Summary>>> + use<K> {
+    fn decoder(&self, kind: Option<KindRef>) -> impl Fn(&str) -> Decoded<Option<Item<K::Summary>>> + use<K> {
         let prints_objects = self.prints_objects();
         move |json| {
-            let Some(summary) = K::decode(json)? else { return Ok(None) };
-            let object = if prints_objects { whole::<K>(json)? } else { Value::Null };
-            Ok(Some(Item { key: Meta::locate(json)?.0, summary, object }))
+            let Some(summary) = K::decode(kind, json)? else { return Ok(None) };
+            let object = if prints_objects { whole::<K>(kind, json)? } else { Value::Null };
+            Ok(Some(Item { key: Key { kind, ..Meta::locate(json)?.0 }, summary, object }))
         }
     }
 
-    fn cannot_list() -> String {
-        format!("cannot list {}s", K::NAME)
+    /// `None` for another kind that the hub does not serve, or not to this user.
+    fn answered<T>(other: Option<KindRef>, answer: Result<T, Error>) -> Result<Option<T>> {
+        match answer {
+            Err(error) if other.is_some() && matches!(error.code(), Some(403 | 404)) => Ok(None),
+            answer => answer.map(Some).with_context(|| format!("cannot list {}s", name::<K>(other))),
+        }
     }
+}
+
+/// A query parameter, and its value if it has one.
+type Selector = (&'static str, Option<String>);
+
+fn resource<K: Kind>(other: Option<KindRef>) -> Resource {
+    other.map_or(K::RESOURCE, |kind| kind.resource())
+}
+
+fn name<K: Kind>(other: Option<KindRef>) -> &'static str {
+    other.map_or(K::NAME, |kind| &kind.kind)
 }
 
 /// Such as `job.batch/train`.
-pub fn full_name<K: Kind>(name: &str) -> String {
-    format!("{}.{}/{name}", K::NAME.to_lowercase(), K::RESOURCE.group)
+pub fn full_name<K: Kind>(key: &Key) -> String {
+    format!("{}.{}/{}", name::<K>(key.kind).to_lowercase(), resource::<K>(key.kind).group, key.name)
 }
 
 /// Outlasts an API server's restart, but not a refusal.
-pub async fn next_change<T: Send + 'static>(watch: &mut Watch<T>) -> Result<Change<T>> {
+pub fn patient<T: Send + 'static>(changes: Changes<T>) -> Changes<T> {
     let mut has_warned = false;
-    loop {
-        match watch.next().await {
-            Ok(change) => return Ok(change),
-            Err(error) if matches!(error.code(), Some(401 | 403 | 404)) => return Err(error.into()),
-            Err(error) if !has_warned => warn(format!("warning: lost the hub, and trying again: {error}")),
-            Err(_) => {}
+    let sift = move |change: Result<_, Error>| {
+        let passing = change.as_ref().err().filter(|error| !matches!(error.code(), Some(401 | 403 | 404)));
+        if let Some(error) = passing.filter(|_| !has_warned) {
+            warn(format!("warning: lost the hub, and trying again: {error}"));
         }
-        has_warned = true;
-    }
+        has_warned = passing.is_some();
+        std::future::ready((!has_warned).then_some(change))
+    };
+    changes.filter_map(sift).boxed()
 }
 
 /// As kubectl prints it. The items of a list come without their kind.
-fn whole<K: Kind>(json: &str) -> Decoded<Value> {
-    let mut object: Value = serde_json::from_str(json)?;
-    object["apiVersion"] = format!("{}/{}", K::RESOURCE.group, K::RESOURCE.version).into();
-    object["kind"] = K::NAME.into();
+fn whole<K: Kind>(other: Option<KindRef>, json: &str) -> Decoded<Value> {
+    let (mut object, Resource { group, version, .. }): (Value, _) = (serde_json::from_str(json)?, resource::<K>(other));
+    object["apiVersion"] = format!("{group}/{version}").into();
+    object["kind"] = name::<K>(other).into();
     if let Some(metadata) = object["metadata"].as_object_mut() {
         metadata.remove("managedFields");
     }

@@ -13,12 +13,11 @@ use http_body_util::BodyExt;
 use super::{
     cluster::ClusterArgs,
     output::warn,
-    target::{NamespaceArg, job_name},
+    target::{JobName, NamespaceArg, job_name},
 };
 use crate::{
     api::views::{self, CHOICE_HEADER, GROUP, LogOptions, NOT_STARTED},
     client::{Api, Error},
-    observe::Key,
 };
 
 /// Longer than the hub waits for a worker, so that its answer arrives.
@@ -30,9 +29,9 @@ const WAITS: ExponentialBuilder = ExponentialBuilder::new()
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// NAME or job/NAME
+    /// NAME, job/NAME, or KIND/NAME such as jobset/train
     #[arg(value_parser = job_name)]
-    job: String,
+    job: JobName,
     /// Wait until the container has started, and go on until it ends
     #[arg(short, long)]
     follow: bool,
@@ -49,6 +48,9 @@ pub struct Args {
     /// The pod with this completion index, in an Indexed Job
     #[arg(long, value_name = "N")]
     index: Option<u32>,
+    /// The pod whose name has this part, such as worker-2
+    #[arg(long, value_name = "TEXT")]
+    pod: Option<String>,
     #[command(flatten)]
     namespace: NamespaceArg,
     #[command(flatten)]
@@ -56,10 +58,10 @@ pub struct Args {
 }
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(Args { job, follow, container, tail, previous, index, namespace, cluster }: Args) -> Result<()> {
+pub async fn run(Args { job, follow, container, tail, previous, index, pod, namespace, cluster }: Args) -> Result<()> {
     let (api, config) = cluster.connect()?;
-    let options = LogOptions { follow, container, tail_lines: tail.try_into().ok(), previous, index };
-    let path = views::log(&Key::new(&namespace.or_default(&config), &job), &options);
+    let options = LogOptions { follow, container, tail_lines: tail.try_into().ok(), previous, index, pod };
+    let path = views::log(&job.resolve(&api, &namespace.or_default(&config)).await?, &options);
     let (patient, mut told) = (api.within(DEADLINE), String::new());
     let opening = (|| patient.open(&path)).retry(WAITS).when(|error| follow && is_too_early(error));
     let response = match opening.notify(|error, _| tell_once(error, &mut told)).await {

@@ -5,6 +5,7 @@ mod clusters;
 mod cordon;
 mod jobs;
 mod join;
+mod kinds;
 mod listing;
 mod logs;
 mod output;
@@ -48,6 +49,8 @@ enum Command {
         /// Claim the Jobs with this spec.managedBy; may be repeated
         #[arg(long, value_name = "VALUE", default_value = names::DISPATCHER)]
         managed_by: Vec<ManagedBy>,
+        #[command(flatten)]
+        kinds: kinds::KindArgs,
         /// A kubeconfig with credential plugins, for workers whose Secret has the same server and no credentials
         #[arg(long, value_name = "FILE")]
         credential_plugins: Option<PathBuf>,
@@ -115,11 +118,12 @@ fn invoked_as() -> &'static str {
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Hub { server, managed_by, credential_plugins, views_listen } => {
+        Command::Hub { server, managed_by, kinds, credential_plugins, views_listen } => {
+            let kinds = kinds.load()?;
             let plugins = credential_plugins.as_deref().map(read_plugins).transpose()?.unwrap_or_default();
             server.run(None, async |api, telemetry, stop| {
                 let views = OptionFuture::from(views_listen.as_deref().map(serve::bind)).await.transpose()?;
-                hub::run(api, managed_by, plugins.into(), views, telemetry, stop).await
+                hub::run(api, managed_by, kinds, plugins.into(), views, telemetry, stop).await
             })
         }
         Command::Agent(server) => server.run(None, agent::run),

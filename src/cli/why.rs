@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use super::{
     cluster::ClusterArgs,
     output::{print, warn},
-    target::{NamespaceArg, job_name},
+    target::{JobName, NamespaceArg, job_name},
 };
 use crate::{
     api::views::{self, Why},
-    client::{Api, Error, paths::JOBS},
+    client::{Api, Error, workloads},
     observe::Key,
     summary::why::summarize,
     text::clean,
@@ -25,9 +25,9 @@ const MAX_LINE_BYTES: usize = 32 << 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// NAME or job/NAME
+    /// NAME, job/NAME, or KIND/NAME such as jobset/train
     #[arg(value_parser = job_name)]
-    job: String,
+    job: JobName,
     #[command(flatten)]
     namespace: NamespaceArg,
     #[command(flatten)]
@@ -37,7 +37,7 @@ pub struct Args {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(Args { job, namespace, cluster }: Args) -> Result<()> {
     let (api, config) = cluster.connect()?;
-    let job = Key::new(&namespace.or_default(&config), &job);
+    let job = job.resolve(&api, &namespace.or_default(&config)).await?;
     let why = match ask(&api, &job).await {
         Ok(why) => why,
         Err(error) => from_conditions(&api, &job, &error).await?,
@@ -50,8 +50,9 @@ async fn ask(api: &Api, job: &Key) -> Result<Why, Error> {
 }
 
 async fn from_conditions(api: &Api, job: &Key, cause: &Error) -> Result<Why> {
-    let found = api.find(&JOBS.at(job)).await.with_context(|| format!("cannot read Job {job}"))?;
-    let json = found.with_context(|| format!("there is no Job {job}"))?;
+    let what = format!("{} {}/{}", job.kind_name(), job.namespace, job.name);
+    let found = workloads::find(api, job).await.with_context(|| format!("cannot read {what}"))?;
+    let json = workloads::with_record(api, job.kind, found.with_context(|| format!("there is no {what}"))?).await?;
     match cause.code() {
         // The Job is not jobferry's, as the summary will say.
         Some(400) => {}
@@ -60,7 +61,7 @@ async fn from_conditions(api: &Api, job: &Key, cause: &Error) -> Result<Why> {
         }
         _ => warn(format!("This is from the Job's conditions, since {} failed: {cause}.", views::GROUP)),
     }
-    summarize(&json, Timestamp::now()).context("cannot decode the Job")
+    summarize(job.kind, &json, Timestamp::now()).context("cannot decode the Job")
 }
 
 fn render(why: &Why) -> String {

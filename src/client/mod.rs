@@ -9,6 +9,7 @@ mod meter;
 pub mod paths;
 pub mod plugin;
 mod watch;
+pub mod workloads;
 
 pub use api::{Api, root_cause};
 pub use error::Error;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::observe::Key;
+use crate::{kinds::KindRef, observe::Key};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Resource {
@@ -18,6 +18,7 @@ pub const ACCESS_REVIEWS: Resource = Resource::v1("authorization.k8s.io", "selfs
 pub const CLAIMS: Resource = Resource::v1("", "persistentvolumeclaims");
 pub const CLUSTER_ROLE_BINDINGS: Resource = Resource::v1("rbac.authorization.k8s.io", "clusterrolebindings");
 pub const CONFIG_MAPS: Resource = Resource::v1("", "configmaps");
+pub const DEFINITIONS: Resource = Resource::v1("apiextensions.k8s.io", "customresourcedefinitions");
 pub const DEPLOYMENTS: Resource = Resource::v1("apps", "deployments");
 pub const EVENTS: Resource = Resource::v1("", "events");
 pub const JOBS: Resource = Resource::v1("batch", "jobs");
@@ -25,6 +26,7 @@ pub const LEASES: Resource = Resource::v1("coordination.k8s.io", "leases");
 pub const LIMIT_RANGES: Resource = Resource::v1("", "limitranges");
 pub const NAMESPACES: Resource = Resource::v1("", "namespaces");
 pub const NODES: Resource = Resource::v1("", "nodes");
+pub const PLACEMENT_RECORDS: Resource = Resource { plural: "placementrecords", ..WORKER_CLUSTERS };
 pub const PODS: Resource = Resource::v1("", "pods");
 pub const PRIORITY_CLASSES: Resource = Resource::v1("scheduling.k8s.io", "priorityclasses");
 pub const QUEUES: Resource = Resource { plural: "queues", ..WORKER_CLUSTERS };
@@ -60,6 +62,10 @@ impl Resource {
     pub fn status_at(self, key: &Key) -> String {
         self.at(key) + "/status"
     }
+}
+
+pub fn workload(kind: Option<KindRef>) -> Resource {
+    kind.map_or(JOBS, |kind| kind.resource())
 }
 
 pub fn object(group: &str, version: &str, plural: &str, key: &Key) -> String {

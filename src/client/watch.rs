@@ -88,6 +88,11 @@ impl<T: Send + 'static> Watch<T> {
         change
     }
 
+    /// It never ends.
+    pub fn into_stream(self) -> BoxStream<'static, Result<Change<T>, Error>> {
+        stream::unfold(self, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
+    }
+
     /// Like [`Watch::next`] after an error whose cause is gone, so without its pause.
     pub async fn restart(&mut self) -> Result<Change<T>, Error> {
         self.next_connect = Instant::now();

@@ -9,11 +9,13 @@ mod model;
 mod state;
 
 pub use model::{
+    annex::{Annexes, PlacementRecord, Runtime},
     indexes::Indexes,
-    input::{Credential, Identity, Input, Outage, Shelf, Silence, StockNews, WorkerInput},
+    input::{Credential, Identity, Input, Lack, Outage, Shelf, Silence, StockNews, WorkerInput, WorkloadNews},
     job::HubJob,
     manifest,
     mirror::{Mirror, WorkerJob},
+    native::put_ours,
     pod::Pod,
     queue::Queue,
     record::{Cause, Record},

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{
     Shared,
     handshake::Connection,
+    kinds::writes,
     supplies::{delete_copy, write_copy},
 };
 use crate::{
@@ -14,10 +15,11 @@ use crate::{
     api::names,
     client::{
         Api, Error, list,
-        paths::{JOBS, NAMESPACES, PODS, QUEUES, WORKER_CLUSTERS, with},
+        paths::{JOBS, NAMESPACES, PLACEMENT_RECORDS, PODS, QUEUES, WORKER_CLUSTERS, with, workload},
+        workloads,
     },
     dispatch::{HubJob, Order, Pod, Queue, Registration, Reply, Step, WorkerJob, WorkerStep, manifest},
-    observe::Id,
+    observe::{Decoded, Id, Key},
     placement::Namespace,
     text::clean,
 };
@@ -41,14 +43,21 @@ async fn request(shared: &Shared, worker: Option<&Connection>, step: &Step) -> R
     let (api, claimed) = (&shared.context.api, &shared.claimed);
     let registration = |json: String| Ok(Reply::Registration(Registration::decode(&json)?.into()));
     match step {
-        Step::WriteStatus { job, status, worker, .. } => {
+        Step::WriteStatus { job, status, worker, kept_in, .. } => {
+            if let Some(kind) = job.key.kind {
+                return writes::status(shared, kind, job, status, kept_in.as_deref()).await;
+            }
             let patch = job.fence(json!({"metadata": {"labels": {names::CLUSTER: worker}}, "status": status}));
             Ok(Reply::Job(HubJob::decode(&api.patch(&JOBS.status_at(&job.key), &patch).await?, claimed)?))
         }
         Step::ReadJob { mirror, .. } => {
-            let found = api.find(&JOBS.at(&mirror.key)).await?;
-            Ok(Reply::Job(found.map(|json| HubJob::decode(&json, claimed)).transpose()?.flatten()))
+            let found = workloads::find(api, &mirror.key).await?;
+            Ok(Reply::Job(found.map(|json| shared.decode_job(&mirror.key, &json)).transpose()?.flatten()))
         }
+        Step::DeleteRecord(id) => api
+            .delete(&PLACEMENT_RECORDS.at(&id.key), &json!({"preconditions": {"uid": id.uid}}))
+            .await
+            .map(|_| Reply::Done),
         Step::WriteWorkerStatus(id, status) => {
             registration(api.patch(&WORKER_CLUSTERS.status_at(&id.key), &id.fence(json!({"status": status}))).await?)
         }
@@ -70,27 +79,28 @@ async fn request(shared: &Shared, worker: Option<&Connection>, step: &Step) -> R
 
 async fn on_worker(shared: &Shared, api: &Api, step: &WorkerStep) -> Result<Reply, Error> {
     let owner = &*shared.owner;
-    let mirror = |json: String| Ok(Reply::Mirror(WorkerJob::decode(&json, owner)?));
+    let mirror = |key: &Key, json: String| Ok(Reply::Mirror(decode_mirror(key, &json, owner)?));
+    let patch = async |id: &Id, patch| mirror(&id.key, api.patch(&path(&id.key), &id.fence(patch)).await?);
     let namespace = |json: String| Ok(Reply::Namespace(Namespace::decode(&json, owner)?));
     match step {
         WorkerStep::CreateMirror { job, attempt, is_held, fitting } => {
-            let manifest = manifest::mirror(job, owner, *attempt, *is_held, fitting)?;
-            mirror(api.create(&JOBS.within(&job.id.key.namespace), &manifest).await?)
+            let (key, manifest) = (&job.id.key, manifest::mirror(job, owner, *attempt, *is_held, fitting)?);
+            let all = workload(key.kind).within(&key.namespace);
+            mirror(key, api.create(&if key.kind.is_some() { writes::strictly(&all) } else { all }, &manifest).await?)
         }
         WorkerStep::Seed(id, progress) => {
-            mirror(api.patch(&JOBS.status_at(&id.key), &id.fence(json!({"status": progress}))).await?)
+            mirror(&id.key, api.patch(&JOBS.status_at(&id.key), &id.fence(json!({"status": progress}))).await?)
         }
         WorkerStep::Update { mirror: id, job, seconds_spent, narrowed_to, release } => {
-            let patch = id.fence(manifest::update(job, *seconds_spent, *narrowed_to, *release));
-            mirror(api.patch(&JOBS.at(&id.key), &patch).await?)
+            patch(id, manifest::update(job, *seconds_spent, *narrowed_to, *release)).await
         }
-        WorkerStep::Scale(id, size) => {
-            let patch = id.fence(json!({"spec": {"completions": size, "parallelism": size}}));
-            mirror(api.patch(&JOBS.at(&id.key), &patch).await?)
+        WorkerStep::Edit { kind, mirror: id, job, attempt, is_classless } => {
+            let fitting = manifest::Fitting { is_classless: *is_classless, ..<_>::default() };
+            let new = manifest::mirror(job, owner, *attempt, true, &fitting)?;
+            mirror(&id.key, writes::edit(api, kind, id, new).await?)
         }
-        WorkerStep::Suspend(id) => {
-            mirror(api.patch(&JOBS.at(&id.key), &id.fence(json!({"spec": {"suspend": true}}))).await?)
-        }
+        WorkerStep::Scale(id, size) => patch(id, json!({"spec": {"completions": size, "parallelism": size}})).await,
+        WorkerStep::Suspend(id) => patch(id, manifest::suspension(id.key.kind, true)).await,
         WorkerStep::Retire(id) => delete_job(api, id, json!({"uid": id.uid, "resourceVersion": id.version})).await,
         WorkerStep::DeleteMirror(id) => delete_job(api, id, json!({"uid": id.uid})).await,
         WorkerStep::DeletePod(id) => {
@@ -111,15 +121,24 @@ async fn on_worker(shared: &Shared, api: &Api, step: &WorkerStep) -> Result<Repl
     }
 }
 
+fn path(job: &Key) -> String {
+    workload(job.kind).at(job)
+}
+
+fn decode_mirror(key: &Key, json: &str, owner: &str) -> Decoded<WorkerJob> {
+    key.kind.map_or_else(|| WorkerJob::decode(json, owner), |kind| WorkerJob::decode_workload(kind, json, owner))
+}
+
 /// In the foreground, the Job keeps its name until its pods are gone.
 async fn delete_job(api: &Api, job: &Id, preconditions: Value) -> Result<Reply, Error> {
     let options = json!({"propagationPolicy": "Foreground", "preconditions": preconditions});
-    api.delete(&JOBS.at(&job.key), &options).await.map(|_| Reply::Done)
+    api.delete(&path(&job.key), &options).await.map(|_| Reply::Done)
 }
 
 /// The Job comes first: once it is gone, no new pod of it is made.
 async fn inspect(api: &Api, owner: &str, job: &Id) -> Result<Reply, Error> {
-    let occupant = api.find(&JOBS.at(&job.key)).await?.map(|json| WorkerJob::decode(&json, owner)).transpose()?;
+    let occupant =
+        workloads::find(api, &job.key).await?.map(|json| decode_mirror(&job.key, &json, owner)).transpose()?;
     let selector = format!("{}={owner},{}={}", names::OWNER, names::JOB_UID, job.uid);
     let path = with(&PODS.within(&job.key.namespace), "labelSelector", selector);
     let (pods, _) = list(api, &path, &|json| Pod::decode(json, owner).map(Some)).await?;

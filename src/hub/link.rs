@@ -14,6 +14,7 @@ use tokio::{sync::oneshot, time::sleep};
 use super::{
     Message, Shared,
     handshake::{Connection, PROBE_DEADLINE, outage},
+    kinds,
     links::Source,
     login::{Access, Login},
     supplies,
@@ -177,7 +178,8 @@ impl Link {
             let watch = supplies::watch(&connection.api, &Shelf::all(kind), &self.shared.owner, "");
             feed_of(watch, move |change| WorkerInput::Stock(Shelf::all(kind), Ok(change)))
         });
-        objects.into_iter().chain(policies).chain(stock).collect()
+        let kinds = kinds::on_worker(&self.shared, &self.session.worker, &connection.api);
+        objects.into_iter().chain(policies).chain(stock).chain(kinds).collect()
     }
 
     fn feed<T: Send + 'static>(
@@ -241,8 +243,7 @@ impl Link {
 }
 
 fn feed_of<T: Send + 'static>(watch: Watch<T>, wrap: impl Fn(Change<T>) -> WorkerInput + Send + 'static) -> Feed {
-    let changes = stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) });
-    changes.map(move |change| change.map(&wrap)).boxed()
+    watch.into_stream().map(move |change| change.map(&wrap)).boxed()
 }
 
 /// The worker has just answered, so this is no silence, whatever the error.

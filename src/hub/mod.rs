@@ -4,6 +4,7 @@ mod access;
 mod execute;
 mod gauges;
 mod handshake;
+mod kinds;
 mod link;
 mod links;
 mod login;
@@ -38,7 +39,8 @@ use crate::{
         plugin::Plugins,
     },
     dispatch::{Census, Dispatcher, HubJob, Input, Kind, Order, Queue, Registration, Reply, Shelf, WorkerInput},
-    observe::{Change, Uid},
+    kinds::Kinds,
+    observe::{Change, Decoded, Key, Uid},
     placement::{Namespace, Policy, PolicyKind},
     server::{self, Context, Controller, RETRIES, Telemetry},
     trouble::{Folds, Shown, Warning},
@@ -60,8 +62,19 @@ struct Shared {
     /// The UID of the hub's `kube-system` namespace, which marks all that we make.
     owner: Uid,
     claimed: Vec<ManagedBy>,
+    kinds: Kinds,
     plugins: Arc<Plugins>,
     metrics: Metrics,
+}
+
+impl Shared {
+    /// `None` if it is another controller's.
+    fn decode_job(&self, key: &Key, json: &str) -> Decoded<Option<Arc<HubJob>>> {
+        match key.kind {
+            None => HubJob::decode(json, &self.claimed),
+            Some(kind) => HubJob::decode_workload(kind, json, &self.claimed),
+        }
+    }
 }
 
 struct Hub {
@@ -75,6 +88,7 @@ struct Hub {
 pub async fn run(
     api: Api,
     claimed: Vec<ManagedBy>,
+    kinds: Kinds,
     plugins: Arc<Plugins>,
     views: Option<TcpListener>,
     telemetry: Telemetry,
@@ -87,8 +101,10 @@ pub async fn run(
         return Ok(());
     };
     server::run(api, telemetry, stop, |context| {
-        let shared = Arc::new(Shared { metrics: Metrics::new(&context.telemetry)?, context, owner, claimed, plugins });
+        let shared =
+            Arc::new(Shared { metrics: Metrics::new(&context.telemetry)?, context, owner, claimed, kinds, plugins });
         watch(&shared);
+        tokio::spawn(watch_workloads(shared.clone()));
         for kind in [Kind::ConfigMap, Kind::Service] {
             tokio::spawn(supplies::follow_hub(shared.clone(), Shelf::all(kind)));
         }
@@ -105,10 +121,16 @@ pub async fn run(
     .await
 }
 
-fn watch(Shared { context, owner, claimed, .. }: &Shared) {
-    let (api, owner, claimed) = (&context.api, owner.clone(), claimed.clone());
-    let jobs = Watch::new(api, JOBS.all(), move |json| HubJob::decode(json, &claimed));
-    context.follow("Jobs", jobs, |change| Message::Input(Input::Jobs(change)));
+/// The dispatcher begins once it has the Jobs.
+async fn watch_workloads(shared: Arc<Shared>) {
+    kinds::start(&shared).await;
+    let claimed = shared.claimed.clone();
+    let jobs = Watch::new(&shared.context.api, JOBS.all(), move |json| HubJob::decode(json, &claimed));
+    shared.context.follow("Jobs", jobs, |change| Message::Input(Input::Jobs(change)));
+}
+
+fn watch(Shared { context, owner, .. }: &Shared) {
+    let (api, owner) = (&context.api, owner.clone());
     let namespaces = Watch::new(api, NAMESPACES.all(), move |json| Namespace::decode(json, &owner).map(Some));
     context.follow("Namespaces", namespaces, |change| Message::Input(Input::Namespaces(change)));
     let workers = Watch::new(api, WORKER_CLUSTERS.all(), |json| Ok(Some(Box::new(Registration::decode(json)?))));

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, btree_map::Entry};
 
 use super::{Key, Name, Object, Version};
+use crate::kinds::KindRef;
 
 #[derive(Clone, Debug)]
 pub enum Change<T> {
@@ -15,6 +16,14 @@ pub enum Change<T> {
 }
 
 impl<T> Change<T> {
+    /// A watch does not know the kind of what was deleted.
+    pub fn of_kind(self, kind: Option<KindRef>) -> Self {
+        match self {
+            Self::Deleted(key, version) => Self::Deleted(Key { kind, ..key }, version),
+            Self::Listed(..) | Self::Applied(_) | Self::Replied(_) => self,
+        }
+    }
+
     pub fn map<U>(self, mut convert: impl FnMut(T) -> U) -> Change<U> {
         match self {
             Self::Listed(objects, version) => Change::Listed(objects.into_iter().map(convert).collect(), version),

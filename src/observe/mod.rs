@@ -1,5 +1,6 @@
 //! What all watched objects share: their identity, and a cache that merges watches with replies.
 
+mod by_kind;
 mod cache;
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
@@ -8,7 +9,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::{Value, json};
 
-pub use cache::{Cache, Change};
+pub use self::{
+    by_kind::ByKind,
+    cache::{Cache, Change},
+};
+use crate::kinds::KindRef;
 
 pub type Name = Arc<str>;
 pub type Uid = Arc<str>;
@@ -35,26 +40,45 @@ impl PackedLabels {
 pub struct Key {
     pub namespace: Name,
     pub name: Name,
+    /// Set for a workload that is no Job, since it may have a Job's name.
+    pub kind: Option<KindRef>,
 }
 
 impl Key {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        Self::of(namespace.into(), name.into())
+    }
+
+    pub fn of(namespace: Name, name: Name) -> Self {
+        Self { namespace, name, kind: None }
     }
 
     /// Sorts before every object of the namespace.
     pub fn first_in(namespace: &Name) -> Self {
-        Self { namespace: namespace.clone(), name: Name::default() }
+        Self::of(namespace.clone(), Name::default())
     }
 
     pub fn global(name: &Name) -> Self {
-        Self { namespace: Name::default(), name: name.clone() }
+        Self::of(Name::default(), name.clone())
+    }
+
+    /// For a workload: its kind, such as `Job`.
+    pub fn kind_name(&self) -> &'static str {
+        self.kind.map_or("Job", |kind| &kind.kind)
+    }
+
+    /// As commands take it: `train`, or `jobset/train`.
+    pub fn argument(&self) -> String {
+        self.kind.map_or_else(|| self.name.to_string(), |kind| format!("{}/{}", kind.name, self.name))
     }
 }
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
+        match self.kind {
+            None => write!(f, "{}/{}", self.namespace, self.name),
+            Some(_) => write!(f, "{}/{}", self.namespace, self.argument()),
+        }
     }
 }
 
@@ -83,6 +107,10 @@ pub struct Id {
 }
 
 impl Id {
+    pub fn of_kind(self, kind: Option<KindRef>) -> Self {
+        Self { key: Key { kind, ..self.key }, ..self }
+    }
+
     /// Makes a merge patch fail unless the object is still this one, at this version.
     pub fn fence(&self, mut patch: Value) -> Value {
         patch["metadata"]["uid"] = json!(self.uid);
@@ -188,11 +216,11 @@ impl Meta {
     /// Where a whole object is and how new, even if the rest of it cannot be decoded.
     pub fn locate(json: &str) -> Decoded<(Key, Version)> {
         let Wire::<Address> { metadata: Address { namespace, name, resource_version } } = serde_json::from_str(json)?;
-        Ok((Key { namespace, name }, resource_version))
+        Ok((Key::of(namespace, name), resource_version))
     }
 
     pub fn id(&self) -> Id {
-        let key = Key { namespace: self.namespace.clone(), name: self.name.clone() };
+        let key = Key::of(self.namespace.clone(), self.name.clone());
         Id { key, uid: self.uid.clone(), version: self.resource_version }
     }
 

@@ -87,7 +87,7 @@ impl Event {
     pub fn manifest(&self) -> Value {
         let Id { key, uid, .. } = &self.object;
         let (api_version, kind) = match self.subject {
-            Subject::Job => ("batch/v1", "Job"),
+            Subject::Job => (key.kind.map_or("batch/v1", |kind| &kind.api_version), key.kind_name()),
             Subject::Node => ("v1", "Node"),
         };
         json!({

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use serde::Deserialize;
 
+use super::seen::Seen;
 use crate::{
     api::{ManagedBy, names},
-    dispatch::{Outcome, Record, Status},
-    observe::{Decoded, Key, Meta},
+    dispatch::{Outcome, Record},
+    kinds::KindRef,
+    observe::{Decoded, Key},
     text::clean,
 };
 
@@ -56,22 +57,6 @@ pub struct JobSummary {
 #[derive(Clone, Debug)]
 pub struct Claims(BTreeSet<String>);
 
-#[derive(Deserialize)]
-struct Wire {
-    metadata: Meta,
-    spec: Spec,
-    #[serde(default)]
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    managed_by: String,
-    completions: Option<u32>,
-    completion_mode: String,
-}
-
 impl std::fmt::Display for JobState {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{self:?}")
@@ -80,16 +65,15 @@ impl std::fmt::Display for JobState {
 
 impl JobSummary {
     /// `None` for a Job that names no controller.
-    pub fn decode(json: &str) -> Decoded<Option<Self>> {
-        let Wire { metadata: meta, spec, status } = serde_json::from_str(json)?;
-        if spec.managed_by.is_empty() {
-            return Ok(None);
-        }
+    pub fn decode(kind: Option<KindRef>, json: &str) -> Decoded<Option<Self>> {
+        let seen = Seen::decode(kind, json)?;
+        let Some(managed_by) = seen.spec.managed_by.clone() else { return Ok(None) };
+        let (key, (state, reason)) = (seen.key(), explain(&seen));
+        let Seen { metadata: meta, spec, status, .. } = seen;
         // The worker is not taken from its label, which tenants can edit.
         let record = Record::read(&status).unwrap_or_default();
-        let (state, reason) = explain(&status, meta.is_deleting());
         Ok(Some(Self {
-            key: meta.id().key,
+            key,
             created: meta.creation_timestamp.unwrap_or_default(),
             state,
             worker: record.place.map(|place| place.worker.to_string()).unwrap_or_default(),
@@ -101,9 +85,14 @@ impl JobSummary {
             attempt: record.attempt,
             is_indexed: spec.completion_mode == "Indexed",
             labels: super::spell(&meta.labels),
-            managed_by: spec.managed_by,
+            managed_by,
             is_touched: status.condition(names::DISPATCHED).is_some(),
         }))
+    }
+
+    /// Such as `3/8`. Only a Job counts completions.
+    pub fn done(&self) -> String {
+        if self.key.kind.is_none() { format!("{}/{}", self.succeeded, self.completions) } else { "-".into() }
     }
 
     /// Whether each word is in one of its texts, whatever the case.
@@ -114,7 +103,8 @@ impl JobSummary {
     }
 }
 
-fn explain(status: &Status, is_deleting: bool) -> (JobState, String) {
+fn explain(seen: &Seen) -> (JobState, String) {
+    let (status, is_deleting) = (&seen.status, seen.metadata.is_deleting());
     let Some(shown) = status.condition(names::DISPATCHED) else {
         return (JobState::New, "The hub has not taken it up yet.".into());
     };
@@ -124,7 +114,7 @@ fn explain(status: &Status, is_deleting: bool) -> (JobState, String) {
         (Some(Outcome::Failure), _) if status.is_finished() => JobState::Failed,
         (_, "StatusStale") => JobState::Stale,
         (Some(_), _) => JobState::Finishing,
-        (None, "Dispatched") if status.ready.unwrap_or(status.active) > 0 => JobState::Running,
+        (None, "Dispatched") if seen.is_running() => JobState::Running,
         (None, "Dispatched") => JobState::Starting,
         (None, "Moving") => JobState::Moving,
         (None, "Suspended") => JobState::Suspended,
@@ -143,13 +133,14 @@ impl Claims {
     }
 
     pub fn learn(&mut self, job: &JobSummary) {
-        if job.is_touched && !self.includes(job) {
+        if job.is_touched && job.key.kind.is_none_or(|kind| kind.claim.is_none()) && !self.includes(job) {
             self.0.insert(job.managed_by.clone());
         }
     }
 
     pub fn includes(&self, job: &JobSummary) -> bool {
-        self.0.contains(&job.managed_by)
+        let own = job.key.kind.and_then(|kind| kind.claim.as_ref());
+        own.map_or_else(|| self.0.contains(&job.managed_by), |claim| claim.as_str() == job.managed_by)
     }
 }
 
@@ -162,7 +153,7 @@ mod tests {
     fn summary(managed_by: &str, status: Value) -> JobSummary {
         let metadata = json!({"namespace": "vision", "name": "train", "labels": {names::CLUSTER: "forged"}});
         let job = json!({"metadata": metadata, "spec": {"managedBy": managed_by}, "status": status});
-        JobSummary::decode(&job.to_string()).unwrap().unwrap()
+        JobSummary::decode(None, &job.to_string()).unwrap().unwrap()
     }
 
     fn status(shown: &str, ready: u32, holds: &[&str]) -> Value {

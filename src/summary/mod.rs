@@ -2,6 +2,7 @@
 
 mod job;
 mod queue;
+mod seen;
 pub mod why;
 mod worker;
 

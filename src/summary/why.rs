@@ -1,83 +1,78 @@
 //! What a Job's own status says of it, in plain words.
 
 use jiff::Timestamp;
-use serde::Deserialize;
 
-use super::age;
+use super::{age, seen::Seen};
 use crate::{
     api::{names, views::Why},
     dispatch::{Outcome, Record, Status},
-    observe::{Decoded, Meta},
+    kinds::KindRef,
+    observe::{Decoded, Key},
 };
 
-#[derive(Deserialize)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    #[serde(default)]
-    status: Status,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct WireSpec {
-    managed_by: Option<String>,
-}
-
-/// `json` is any Job of the hub, ours or not.
-pub fn summarize(json: &str, now: Timestamp) -> Decoded<Why> {
-    let Wire { metadata, spec, status } = serde_json::from_str(json)?;
-    let (job, said) = (&metadata.name, status.condition(names::DISPATCHED));
+/// `json` is any Job of the hub or any workload of this kind, ours or not.
+pub fn summarize(kind: Option<KindRef>, json: &str, now: Timestamp) -> Decoded<Why> {
+    let seen = Seen::decode(kind, json)?;
+    let (key, status) = (seen.key(), &seen.status);
+    let (job, said) = (title(&key), status.condition(names::DISPATCHED));
     let ago = |then: Option<Timestamp>| age(then.unwrap_or(now), now);
-    let logs = format!("jobferry logs {job} -n {}", metadata.namespace);
+    let logs = format!("jobferry logs {} -n {}", key.argument(), key.namespace);
     // The condition is False both while the Job is suspended and while it waits.
     let resumed = status.condition("Suspended").and_then(|suspended| suspended.last_transition_time);
     let state = said.map(|said| (&*said.reason, ago(said.last_transition_time.max(resumed))));
     let ending =
-        ending(&status).filter(|_| status.is_finished() || said.is_none_or(|said| said.reason != "StatusStale"));
+        ending(status).filter(|_| status.is_finished() || said.is_none_or(|said| said.reason != "StatusStale"));
     let has_ended = ending.is_some();
     let (headline, remedy) = match (ending, state) {
-        (_, None) => return Ok(unclaimed(job, spec.managed_by.as_deref())),
-        (Some((Outcome::Success, words)), _) => (format!("Job {job} {words}"), None),
+        (_, None) => return Ok(unclaimed(&key, seen.spec.managed_by.as_deref().unwrap_or_default())),
+        (Some((Outcome::Success, words)), _) => (format!("{job} {words}"), None),
         (Some((Outcome::Failure, words)), _) => {
             // Kubernetes deletes the pods that run into a deadline.
-            let has_pods = status.progress.failed > 0 && !words.contains("(DeadlineExceeded)");
+            let has_pods = (status.progress.failed > 0 || kind.is_some()) && !words.contains("(DeadlineExceeded)");
             let output = if has_pods { format!(" For its output, run: {logs}") } else { String::new() };
-            let remedy = format!("A failed Job does not run again: submit it anew.{output}");
-            (format!("Job {job} {words}"), Some(remedy))
+            let remedy = format!("A failed {} does not run again: submit it anew.{output}", key.kind_name());
+            (format!("{job} {words}"), Some(remedy))
         }
-        (None, Some(("Waiting", since))) => (format!("Job {job} has been waiting for {since}."), None),
+        (None, Some(("Waiting", since))) => (format!("{job} has been waiting for {since}."), None),
         (None, Some(("Suspended", _))) => {
-            (format!("Job {job} is suspended."), Some("Set its spec.suspend to false.".into()))
+            let field = kind.map_or("spec.suspend".into(), |kind| kind.suspend.to_string());
+            (format!("{job} is suspended."), Some(format!("Set its {field} to false.")))
         }
-        (None, Some(("Dispatched", _))) if status.ready.unwrap_or(status.active) > 0 => {
-            (format!("Job {job} is running."), None)
-        }
+        (None, Some(("Dispatched", _))) if seen.is_running() => (format!("{job} is running."), None),
         (None, Some(("Dispatched", _))) => {
-            let describe = format!("kubectl describe job {job} -n {}", metadata.namespace);
+            let describe =
+                format!("kubectl describe {} {} -n {}", key.kind_name().to_lowercase(), key.name, key.namespace);
             (
-                format!("Job {job} has a worker, and no pod of it is ready."),
+                format!("{job} has a worker, and no pod of it is ready."),
                 Some(format!("If that lasts, see the Events in: {describe}")),
             )
         }
-        (None, Some(("Moving", _))) => (format!("Job {job} is leaving its worker."), None),
-        (None, Some(("StatusStale", since))) => (format!("There has been no news of Job {job} for {since}."), None),
-        (None, Some(_)) => (format!("Job {job} is on no worker."), None),
+        (None, Some(("Moving", _))) => (format!("{job} is leaving its worker."), None),
+        (None, Some(("StatusStale", since))) => (format!("There has been no news of {job} for {since}."), None),
+        (None, Some(_)) => (format!("{job} is on no worker."), None),
     };
     // It would only repeat the worker of a Job that has ended.
     let detail = said.filter(|_| !has_ended).map(|said| said.message.clone());
-    let summary = [Some(headline), detail, count_pods(&status)];
+    let summary = [Some(headline), detail, count_pods(status)];
     Ok(Why { summary: summary.into_iter().flatten().collect(), remedy, workers: Vec::new() })
 }
 
-fn unclaimed(job: &str, manager: Option<&str>) -> Why {
-    let (summary, remedy) = match manager.filter(|manager| *manager != "kubernetes.io/job-controller") {
+fn title(key: &Key) -> String {
+    format!("{} {}", key.kind_name(), key.name)
+}
+
+fn unclaimed(key: &Key, manager: &str) -> Why {
+    let (job, claim) = (title(key), key.kind.and_then(|kind| kind.claim.as_ref()).map(|claim| claim.as_str()));
+    let is_hubs =
+        ["", "kubernetes.io/job-controller"].contains(&manager) || claim.is_some_and(|claim| claim != manager);
+    let field = key.kind.map_or("spec.managedBy".into(), |kind| kind.managed_by.to_string());
+    let (summary, remedy) = match Some(manager).filter(|_| !is_hubs) {
         None => (
-            format!("Job {job} is not jobferry's: the hub's own Job controller runs it."),
-            format!("Submit it anew with spec.managedBy: {}", names::DISPATCHER),
+            format!("{job} is not jobferry's: the hub's own {} controller runs it.", key.kind_name()),
+            format!("Submit it anew with {field}: {}", claim.unwrap_or(names::DISPATCHER)),
         ),
         Some(manager) => (
-            format!("jobferry has not taken up Job {job}."),
+            format!("jobferry has not taken up {job}."),
             format!("If that lasts, the operator should check that jobferry hub runs, and claims {manager}."),
         ),
     };
@@ -121,7 +116,7 @@ mod tests {
 
     fn summary(manager: Option<&str>, status: Value) -> Vec<String> {
         let job = json!({"metadata": {"name": "a"}, "spec": {"managedBy": manager}, "status": status});
-        summarize(&job.to_string(), "2027-01-01T02:05:09Z".parse().unwrap()).unwrap().summary
+        summarize(None, &job.to_string(), "2027-01-01T02:05:09Z".parse().unwrap()).unwrap().summary
     }
 
     fn said(reason: &str) -> Value {

@@ -42,7 +42,13 @@ pub struct Sign {
 /// What a worker says the sign is about. The dispatcher checks it.
 #[derive(Clone, Debug)]
 pub enum Source {
-    Pod { pod: Id, job: Key, job_uid: Uid, attempt: u32 },
+    /// `job` is right only for the pod of a Job.
+    Pod {
+        pod: Id,
+        job: Key,
+        job_uid: Uid,
+        attempt: u32,
+    },
     PodEvent(Key, Uid),
     MirrorEvent(Key, Uid),
 }
@@ -167,8 +173,8 @@ impl Sign {
             return Ok(None);
         };
         let (text, source) = match kind.as_str() {
-            "Pod" => (format!("pod {name}: {message}"), Source::PodEvent(Key { namespace, name }, uid)),
-            "Job" => (format!("a pod is refused: {message}"), Source::MirrorEvent(Key { namespace, name }, uid)),
+            "Pod" => (format!("pod {name}: {message}"), Source::PodEvent(Key::of(namespace, name), uid)),
+            "Job" => (format!("a pod is refused: {message}"), Source::MirrorEvent(Key::of(namespace, name), uid)),
             _ => return Ok(None),
         };
         // Each missing volume needs its own remedy. Other messages name the pod, and so never repeat.
@@ -184,7 +190,7 @@ impl Pod {
         let meta = &self.metadata;
         Some(Source::Pod {
             pod: meta.id(),
-            job: Key::new(&meta.namespace, meta.label("batch.kubernetes.io/job-name")?),
+            job: Key::new(&meta.namespace, meta.label("batch.kubernetes.io/job-name").unwrap_or_default()),
             job_uid: meta.label(names::JOB_UID)?.into(),
             attempt: meta.label(names::ATTEMPT)?.parse().ok()?,
         })

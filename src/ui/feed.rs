@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::{
     sync::{Notify, watch},
@@ -10,7 +11,7 @@ use tokio::{
 
 use crate::{
     api::views::{self, WorkerList},
-    client::{Api, Error, Watch},
+    client::{Api, Error, workloads::Changes},
     observe::{Change, Key},
 };
 
@@ -59,11 +60,11 @@ pub fn explain(error: &Error, what: &str) -> String {
     }
 }
 
-pub fn follow<T: Send + Sync + 'static>(mut watch: Watch<T>, key: fn(&T) -> &Key) -> Feed<Objects<T>> {
+pub fn follow<T: Send + Sync + 'static>(mut changes: Changes<T>, key: fn(&T) -> &Key) -> Feed<Objects<T>> {
     let (known, feed) = watch::channel(Known::default());
     tokio::spawn(async move {
-        while !known.is_closed() {
-            match watch.next().await {
+        while let Some(change) = changes.next().await.filter(|_| !known.is_closed()) {
+            match change {
                 Ok(change) => known.send_modify(|known| {
                     known.error = None;
                     apply(known.value.get_or_insert_default(), change, key);

@@ -27,6 +27,9 @@ const MAX_LOG_BYTES: usize = 256 << 10;
 pub struct Choice {
     namespace: String,
     name: String,
+    /// Empty for a Job.
+    kind: String,
+    pod: String,
     container: String,
     index: String,
     previous: String,
@@ -57,9 +60,11 @@ struct Log {
 
 impl<'a> Page<'a> {
     pub async fn load(site: &'a Site, choice: Choice) -> Self {
-        let key = Key::new(&choice.namespace, &choice.name);
-        let note = site.jobs.borrow().note("Jobs");
-        let job = site.jobs.borrow().value.as_ref().and_then(|jobs| jobs.get(&key).cloned());
+        let other = site.others.iter().find(|(kind, _)| kind.name == choice.kind);
+        let key = Key { kind: other.map(|(kind, _)| *kind), ..Key::new(&choice.namespace, &choice.name) };
+        let feed = other.map_or(&site.jobs, |(_, feed)| feed);
+        let note = feed.borrow().note(&format!("{}s", key.kind_name()));
+        let job = feed.borrow().value.as_ref().and_then(|jobs| jobs.get(&key).cloned());
         let Some(job) = job else { return Self { site, choice, note, details: None } };
         let why = async { view(&site.api, &views::why(&key)).await.map_err(|error| explain(&error, "explanations")) };
         let (why, log) = tokio::join!(why, log(site, &key, &choice));
@@ -73,6 +78,7 @@ async fn log(site: &Site, job: &Key, choice: &Choice) -> Result<Log, String> {
     let options = LogOptions {
         follow: false,
         container: given(&choice.container),
+        pod: given(&choice.pod),
         tail_lines: Some(LOG_LINES),
         previous: !choice.previous.is_empty(),
         index: index.map_err(|_| "The index must be a whole number from 0 up.")?,

@@ -32,8 +32,10 @@ use crate::{
     api::views::WorkerList,
     client::{
         Api, Error, Watch,
-        paths::{JOBS, QUEUES, WORKER_CLUSTERS},
+        paths::{QUEUES, WORKER_CLUSTERS, workload},
+        workloads,
     },
+    kinds::KindRef,
     summary::{Claims, JobSummary, QueueSummary, WorkerSummary},
 };
 
@@ -60,6 +62,8 @@ pub struct Site {
     is_confined: bool,
     claims: Claims,
     jobs: Feed<Objects<JobSummary>>,
+    /// The workloads of the other kinds.
+    others: Vec<(KindRef, Feed<Objects<JobSummary>>)>,
     workers: Feed<Objects<WorkerSummary>>,
     queues: Feed<Objects<QueueSummary>>,
     room: Feed<WorkerList>,
@@ -71,7 +75,8 @@ impl Site {
     pub async fn open(api: Api, server: String, scope: Scope, claims: Claims) -> Result<Self> {
         let workers = Watch::new(&api, WORKER_CLUSTERS.all(), |json| WorkerSummary::decode(json).map(Some));
         let queues = Watch::new(&api, QUEUES.all(), |json| QueueSummary::decode(json).map(Some));
-        let (workers, queues) = (feed::follow(workers, |it| &it.key), feed::follow(queues, |it| &it.key));
+        let (workers, queues) =
+            (feed::follow(workers.into_stream(), |it| &it.key), feed::follow(queues.into_stream(), |it| &it.key));
         let looked = Arc::new(Notify::new());
         let room = feed::poll_room(api.clone(), looked.clone());
         let (jobs, namespace, is_confined) = match scope {
@@ -82,7 +87,9 @@ impl Site {
             },
         };
         let jobs = jobs.context("cannot list Jobs")?;
-        Ok(Self { api, server, namespace, is_confined, claims, jobs, workers, queues, room, looked })
+        let kinds = workloads::published_kinds(&api).await?;
+        let others = kinds.iter().map(|kind| (kind, follow_kind(&api, Some(kind), &namespace))).collect();
+        Ok(Self { api, server, namespace, is_confined, claims, jobs, others, workers, queues, room, looked })
     }
 
     /// Returns the page's address, and the work of serving it.
@@ -102,10 +109,17 @@ impl Site {
 }
 
 async fn follow_jobs(api: &Api, namespace: &str) -> Result<Feed<Objects<JobSummary>>, Error> {
-    let mut jobs = feed::follow(Watch::new(api, JOBS.within(namespace), JobSummary::decode).in_bulk(), |job| &job.key);
+    let mut jobs = follow_kind(api, None, namespace);
     _ = jobs.changed().await;
     let error = jobs.borrow().error.clone();
     error.map_or(Ok(jobs), Err)
+}
+
+fn follow_kind(api: &Api, kind: Option<KindRef>, namespace: &str) -> Feed<Objects<JobSummary>> {
+    let path = workload(kind).within(namespace);
+    feed::follow(workloads::watch(api, kind, (namespace, &path), move |json| JobSummary::decode(kind, json)), |job| {
+        &job.key
+    })
 }
 
 async fn guard(State(gate): State<Gate>, request: Request, next: Next) -> impl IntoResponse {

@@ -36,6 +36,10 @@ impl<'a> Page<'a> {
     pub fn new(site: &'a Site, search: Search) -> Self {
         let (jobs, workers) = (site.jobs.borrow(), site.workers.borrow());
         let (queues, room) = (site.queues.borrow(), site.room.borrow());
+        let others: Vec<_> = site.others.iter().map(|(kind, feed)| (kind, feed.borrow())).collect();
+        // A kind that the hub does not serve, or not to this user, is left out without a word.
+        let outdated = others.iter().filter(|(_, known)| known.value.is_some());
+        let others_note = outdated.filter_map(|(kind, known)| known.note(&format!("{}s", kind.kind))).next();
         // Room that is no longer kept up would mislead.
         let views = room.value.as_ref().filter(|_| room.error.is_none());
         let items = all(&workers.value).map(|worker| (worker.clone(), view_of(worker, views))).collect();
@@ -45,9 +49,12 @@ impl<'a> Page<'a> {
             workers: Section { items, note: workers.note("workers") },
             room_note: room.note("room and held nodes").filter(|_| all(&workers.value).next().is_some()),
             queues: Section { items: all(&queues.value).cloned().collect(), note: queues.note("Queues") },
-            found: search.find(all(&jobs.value), site.claims.clone()),
+            found: search.find(
+                all(&jobs.value).chain(others.iter().flat_map(|(_, known)| all(&known.value))),
+                site.claims.clone(),
+            ),
             search,
-            jobs_note: jobs.note("Jobs"),
+            jobs_note: jobs.note("Jobs").or(others_note),
         }
     }
 

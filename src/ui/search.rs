@@ -80,7 +80,7 @@ mod tests {
             let conditions = json!([{"type": if n % 10 == 0 { names::DISPATCHED } else { "" }, "reason": "Waiting"}]);
             let spec = json!({"managedBy": names::DISPATCHER});
             let job = json!({"metadata": metadata, "spec": spec, "status": {"conditions": conditions}});
-            JobSummary::decode(&job.to_string()).unwrap().unwrap()
+            JobSummary::decode(None, &job.to_string()).unwrap().unwrap()
         };
         let all: Vec<_> = (0..120).map(job).collect();
         Search { q: q.into(), state: state.into(), page }.find(all.iter(), Claims::new(&[]))

@@ -120,7 +120,7 @@ impl Site {
     }
 
     fn add_pod(&mut self, job: &Value, index: Option<u32>) {
-        let (Key { namespace, name }, template) = (key(job), &job["spec"]["template"]);
+        let (Key { namespace, name, .. }, template) = (key(job), &job["spec"]["template"]);
         _ = self.pods.create(json!({
             "metadata": {
                 "namespace": namespace,

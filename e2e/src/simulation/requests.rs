@@ -41,6 +41,7 @@ impl World {
         Ok(match step {
             Step::WriteStatus { job, status, purpose, .. } => self.write_status(job, status, purpose)?,
             Step::ReadJob { mirror, .. } => Ok(hub_job(self.hub.jobs.get(&mirror.key))),
+            Step::DeleteRecord(_) => unreachable!("only Jobs are simulated"),
             Step::WriteWorkerStatus(id, status) => {
                 self.hub.workers.patch_if(id, json!({"status": status})).map(registration)
             }
@@ -119,6 +120,7 @@ fn on_worker(site: &mut Site, hub: &Hub, step: &WorkerStep, sabotage: Option<Sab
             }
             site.jobs.patch_if(id, patch).map(mirror)
         }
+        WorkerStep::Edit { .. } => unreachable!("only Jobs are simulated"),
         WorkerStep::Scale(id, size) => {
             site.jobs.patch_if(id, json!({"spec": {"completions": size, "parallelism": size}})).map(mirror)
         }

@@ -13,6 +13,7 @@ mod hub;
 mod install;
 mod job;
 mod join;
+mod kinds;
 mod leaders;
 mod metrics;
 mod mirrors;
@@ -34,9 +35,11 @@ mod stage;
 mod troubles;
 mod trust;
 mod upstream;
+mod upstream_kinds;
 mod views;
 mod walk_in_containers;
 mod workers;
+mod workload;
 
 mod prelude {
     pub use jobferry::{

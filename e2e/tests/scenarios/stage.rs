@@ -34,6 +34,7 @@ pub struct Stage {
     pub start: Instant,
     replicas: RefCell<Vec<Rc<Replica>>>,
     allows_overlap: Cell<bool>,
+    allows_invalid_status: Cell<bool>,
 }
 
 fn flags(cluster: &str) -> &'static [&'static str] {
@@ -75,7 +76,11 @@ impl Stage {
     pub fn empty() -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let idle = IDLE.lock().unwrap().pop();
-        let fleet = idle.unwrap_or_else(|| Fleet::start(Path::new(JOBFERRY), flags).unwrap());
+        let fleet = idle.unwrap_or_else(|| {
+            let fleet = Fleet::start(Path::new(JOBFERRY), flags).unwrap();
+            fleet.workers().into_iter().for_each(crate::kinds::define_early);
+            fleet
+        });
         let namespace = format!("team-{}", NEXT.fetch_add(1, Ordering::Relaxed));
         fleet.hub.create(&NAMESPACES.all(), json!({"metadata": {"name": namespace}}));
         Self {
@@ -84,6 +89,7 @@ impl Stage {
             start: Instant::now(),
             replicas: RefCell::default(),
             allows_overlap: false.into(),
+            allows_invalid_status: false.into(),
         }
     }
 
@@ -182,12 +188,18 @@ impl Stage {
         self.allows_overlap.set(true);
     }
 
+    /// A worker reports a status that the hub's CRD refuses.
+    pub fn allow_invalid_status(&self) {
+        self.allows_invalid_status.set(true);
+    }
+
     /// What must hold at the end of every scenario.
     fn broken_promise(&self, logs: &str) -> Option<String> {
         let shown = [WORKER_CLUSTERS.all(), JOBS.all(), paths::EVENTS.within(&self.namespace)];
         let shown = shown.map(|path| self.hub.get(&path).to_string()).concat();
         let overlap = self.ledger.overlaps(self.start).pop().filter(|_| !self.allows_overlap.get());
         let invalid = logs.lines().find(|line| line.contains("write_") && line.contains("is invalid"));
+        let invalid = invalid.filter(|_| !self.allows_invalid_status.get());
         (overlap.map(|runs| format!("two copies ran at once: {runs:?}")))
             .or(invalid.map(|line| format!("the hub refused a status: {line}")))
             .or((logs.contains(TOKEN_START) || shown.contains(TOKEN_START)).then(|| "a token leaked".into()))

@@ -5,7 +5,7 @@ use crate::prelude::*;
 /// Waits for a Warning whose line has all these parts. The first is its reason.
 #[track_caller]
 pub fn await_warning(hub: &Cluster, job: &Value, parts: &[&str]) {
-    let Key { namespace, name } = key(job);
+    let Key { namespace, name, .. } = key(job);
     let is_it = |line: &str| line.contains("Warning") && parts.iter().all(|part| line.contains(part));
     // Cheaper to poll than kubectl.
     let events = paths::with(&paths::EVENTS.within(&namespace), "fieldSelector", format!("involvedObject.name={name}"));

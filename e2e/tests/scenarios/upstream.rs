@@ -8,14 +8,21 @@ use crate::{prelude::*, rules::*};
 
 const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodereadinessrules.readiness.node.x-k8s.io";
 
+fn folder() -> PathBuf {
+    std::env::var_os("JOBFERRY_UPSTREAM").expect("JOBFERRY_UPSTREAM names no folder").into()
+}
+
+pub fn upstream_crd(name: &str) -> String {
+    let packed = folder().join(format!("crds/{name}.yaml.gz"));
+    sandbox::output(Command::new("gzip").arg("-dc").arg(packed)).unwrap()
+}
+
 #[test]
 #[ignore = "run by make test-upstream"]
 fn its_example_rules_work_under_its_crd_and_under_ours() {
-    let folder = PathBuf::from(std::env::var_os("JOBFERRY_UPSTREAM").expect("JOBFERRY_UPSTREAM names no folder"));
-    let packed = folder.join("crds/readiness.node.x-k8s.io_nodereadinessrules.yaml.gz");
-    let theirs = String::from_utf8(Command::new("gzip").arg("-dc").arg(packed).output().unwrap().stdout).unwrap();
+    let theirs = upstream_crd("readiness.node.x-k8s.io_nodereadinessrules");
     let examples: Vec<_> =
-        fs::read_dir(folder.join("readiness-rules")).unwrap().map(|entry| entry.unwrap().path()).collect();
+        fs::read_dir(folder().join("readiness-rules")).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(!examples.is_empty());
 
     let east = Guarded(Stage::empty());

@@ -82,3 +82,17 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- define "jobferry.servesViews" -}}
 {{- if and .Values.hub.enabled .Values.hub.views.enabled .Values.hub.replicas }}true{{ end }}
 {{- end }}
+
+{{/* As `all`, the descriptions of the kinds that are switched on. */}}
+{{- define "jobferry.kinds" -}}
+{{- $all := .Values.hub.customKinds }}
+{{- range .Values.hub.kinds }}
+{{- $parts := splitList "=" . }}
+{{- $file := $.Files.Get (printf "files/kinds/%s.yaml" (first $parts | lower)) }}
+{{- if not $file }}{{ fail (printf "hub.kinds: %s is not built in; describe it in hub.customKinds" (first $parts)) }}{{ end }}
+{{- $kind := fromYaml $file }}
+{{- if rest $parts }}{{ $_ := set $kind "claim" (rest $parts | join "=") }}{{ end }}
+{{- $all = append $all $kind }}
+{{- end }}
+{{- toYaml (dict "all" $all) }}
+{{- end }}

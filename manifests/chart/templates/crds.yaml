@@ -2,6 +2,7 @@
 {{- if and .Values.hub.enabled .Values.hub.installCRDs }}
 {{ include "jobferry.crd" (.Files.Get "files/crds/workerclusters.yaml") }}
 {{ include "jobferry.crd" (.Files.Get "files/crds/queues.yaml") }}
+{{ include "jobferry.crd" (.Files.Get "files/crds/placementrecords.yaml") }}
 {{- end }}
 {{- if and .Values.agent.enabled .Values.agent.installCRDs }}
 {{- $found := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "nodereadinessrules.readiness.node.x-k8s.io" }}

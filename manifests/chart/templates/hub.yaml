@@ -15,6 +15,23 @@ data:
   credential-plugins.yaml: |
     {{- toYaml . | nindent 4 }}
 {{- end }}
+{{- range .Values.hub.kinds }}
+{{- $_ := set $hub "args" (append $hub.args (print "--kind=" .)) }}
+{{- end }}
+{{- with .Values.hub.customKinds }}
+{{- $_ := set $hub "args" (append $hub.args "--kind-file=/etc/jobferry-kinds/kinds.yaml") }}
+{{- $_ := merge $hub (dict "annotations" (dict "checksum/custom-kinds" (toYaml . | sha256sum))) }}
+{{- $_ := set $hub "volumes" (append ($hub.volumes | default list) (dict "name" "custom-kinds" "configMap" (dict "name" "jobferry-custom-kinds"))) }}
+{{- $_ := set $hub "mounts" (append ($hub.mounts | default list) (dict "name" "custom-kinds" "mountPath" "/etc/jobferry-kinds" "readOnly" true)) }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "jobferry.metadata" "custom-kinds" | nindent 2 }}
+data:
+  kinds.yaml: |
+    {{- toYaml . | nindent 4 }}
+{{- end }}
 {{- if include "jobferry.servesViews" . }}
 {{- $_ := set $hub "args" (append $hub.args (printf "--views-listen=:%v" .Values.hub.views.port)) }}
 {{- $_ := set $hub "ports" (list (dict "name" "views" "containerPort" .Values.hub.views.port)) }}

@@ -13,7 +13,8 @@ use super::{
 use crate::{
     api::{WorkerStatus, names},
     cli::output::say,
-    client::paths::{CLUSTER_ROLE_BINDINGS, CONFIG_MAPS, DEPLOYMENTS, JOBS, SECRETS, SERVICE_ACCOUNTS, with},
+    client::paths::{CLUSTER_ROLE_BINDINGS, CONFIG_MAPS, DEPLOYMENTS, SECRETS, SERVICE_ACCOUNTS, with, workload},
+    kinds::Kinds,
     observe::Key,
 };
 
@@ -50,8 +51,8 @@ pub async fn leave(args: LeaveArgs) -> Result<()> {
         None => say(format!("The hub has no worker {}. Anything that is left of its join is removed.", hub.name)),
     }
     if let Some(worker) = worker {
-        let account = Account::new(&hub.side.uid, None);
-        check_mirrors(&worker, &hub.side.uid).await?;
+        let account = Account::new(&hub.side.uid, None, hub.side.kinds().await?);
+        check_mirrors(&worker, &hub.side.uid, &account.kinds).await?;
         rights::end_copying(&worker, &account, &hub.side.uid).await?;
         clean(&worker, &account).await?;
     }
@@ -92,11 +93,14 @@ fn progress(status: &WorkerStatus) -> Option<String> {
 }
 
 /// Without its finalizer, as after an uninstall, the `WorkerCluster` has not waited for them.
-async fn check_mirrors(worker: &Side, hub: &str) -> Result<()> {
+async fn check_mirrors(worker: &Side, hub: &str, others: &Kinds) -> Result<()> {
     let selector = format!("{}={hub}", names::OWNER);
-    let mirrors = worker.list(&with(&JOBS.all(), "labelSelector", &selector)).await?;
-    let left = mirrors.iter().filter(|mirror| mirror["metadata"]["deletionTimestamp"].is_null()).count();
-    let kinds = "jobs,configmaps,services,serviceaccounts";
+    let (mut left, mut kinds) = (0, "jobs,configmaps,services,serviceaccounts".to_owned());
+    for kind in others.iter().map(Some).chain([None]) {
+        let mirrors = worker.list(&with(&workload(kind).all(), "labelSelector", &selector)).await?;
+        left += mirrors.iter().filter(|mirror| mirror["metadata"]["deletionTimestamp"].is_null()).count();
+        kinds.extend(kind.filter(|_| !mirrors.is_empty()).map(|kind| format!(",{}", kind.definition())));
+    }
     let command = format!("kubectl --context {} delete {kinds} -A -l {selector}", worker.context);
     ensure!(
         left == 0,

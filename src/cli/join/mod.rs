@@ -22,7 +22,10 @@ use self::{
     objects::Account,
     side::Side,
 };
-use super::output::{print, say};
+use super::{
+    kinds::KindArgs,
+    output::{print, say},
+};
 use crate::{
     api::names,
     client::{
@@ -83,6 +86,8 @@ pub struct JoinArgs {
     /// How long to wait until the worker is Ready
     #[arg(long, value_name = "TIME", default_value = "2m")]
     timeout: SignedDuration,
+    #[command(flatten, next_help_heading = "Kinds to give rights for [default: those that the hub has switched on]")]
+    kinds: KindArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -129,7 +134,9 @@ impl Plan {
         let worker = hub.open_worker(&args.target).await?;
         let stored = Stored::find(&hub, &worker).await?;
         let user = args.user.clone().or_else(|| hub.annotation(names::JOINED_USER).filter(|_| !args.rotate));
-        let account = Account::new(&hub.side.uid, user);
+        let named = args.kinds.load()?;
+        let kinds = if named.is_empty() { hub.side.kinds().await? } else { named };
+        let account = Account::new(&hub.side.uid, user, kinds);
         rights::check_user(&worker, &account).await?;
         Ok(Self {
             copies_secrets: args.copy_secrets.or(hub.own.as_ref().map(|own| own.spec.copy_secrets)).unwrap_or(false),
@@ -150,6 +157,9 @@ impl Plan {
             worker.provide(&object, &account.name).await?;
         }
         say(format!("Gave the hub its rights on {}, as {}.", worker.context, account.user()));
+        if !account.kinds.is_empty() {
+            say(format!("They cover Jobs and these kinds: {:?}.", Vec::from_iter(account.kinds.iter())));
+        }
         namespaces::open(&self.namespaces, worker, account).await?;
         agent::install(&self.agent, worker).await?;
 

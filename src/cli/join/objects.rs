@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use crate::{
     api::names,
-    client::paths::{self, Resource},
+    client::paths::{self, DEFINITIONS, Resource},
+    kinds::{KindRef, Kinds},
     observe::Key,
 };
 
@@ -18,11 +19,12 @@ pub struct Account {
     /// It has the rights, instead of a service account.
     pub plugin_user: Option<String>,
     hub: String,
+    pub kinds: Kinds,
 }
 
 impl Account {
-    pub fn new(hub: &str, plugin_user: Option<String>) -> Self {
-        Self { name: names::joined_account(hub), plugin_user, hub: hub.into() }
+    pub fn new(hub: &str, plugin_user: Option<String>, kinds: Kinds) -> Self {
+        Self { name: names::joined_account(hub), plugin_user, hub: hub.into(), kinds }
     }
 
     pub fn user(&self) -> String {
@@ -59,11 +61,37 @@ impl Account {
             spec["matchConditions"][0]["expression"] =
                 format!("request.userInfo.username == {}", json!(self.user())).into();
             spec["variables"][0]["expression"] = json!(self.hub).to_string().into();
+            extend(&mut spec["matchConstraints"]["resourceRules"], self.kinds.iter().map(bound));
+        }
+        if object["kind"] == "ClusterRole" && object["metadata"]["name"] == self.name {
+            extend(&mut object["rules"], self.kinds.iter().flat_map(rights));
         }
         if let Some(user) = self.plugin_user.as_ref().filter(|_| object["kind"] == "ClusterRoleBinding") {
             object["subjects"] = json!([{"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": user}]);
         }
     }
+}
+
+fn extend(list: &mut Value, more: impl Iterator<Item = Value>) {
+    list.as_array_mut().map(|list| list.extend(more));
+}
+
+/// The same as for Jobs. The CRD tells a kind that is gone from a version that is not served.
+fn rights(kind: KindRef) -> [Value; 2] {
+    let Resource { group, plural, .. } = kind.resource();
+    let verbs = ["get", "list", "watch", "create", "patch", "delete"];
+    let crd = json!({
+        "apiGroups": [DEFINITIONS.group],
+        "resources": [DEFINITIONS.plural],
+        "resourceNames": [kind.definition()],
+        "verbs": ["get"],
+    });
+    [json!({"apiGroups": [group], "resources": [plural], "verbs": verbs}), crd]
+}
+
+fn bound(kind: KindRef) -> Value {
+    let Resource { group, plural, .. } = kind.resource();
+    json!({"apiGroups": [group], "apiVersions": ["*"], "resources": [plural], "operations": ["CREATE", "UPDATE", "DELETE"]})
 }
 
 pub fn is_account(name: &str) -> bool {

@@ -10,7 +10,8 @@ use super::objects;
 use crate::{
     api::names,
     cli::cluster::ClusterArgs,
-    client::{Api, Error, cluster_uid, paths::SELF_REVIEWS, user_name},
+    client::{Api, Error, cluster_uid, paths::SELF_REVIEWS, user_name, workloads::published_kinds},
+    kinds::Kinds,
     observe::{Meta, Uid},
 };
 
@@ -31,6 +32,10 @@ impl Side {
         let uid =
             cluster_uid(&api).await.with_context(|| format!("cannot use the {role} at {}", config.cluster_url))?;
         Ok(Self { context: args.context.unwrap_or(config.cluster_url.to_string()), config, uid, api })
+    }
+
+    pub async fn kinds(&self) -> Result<Kinds> {
+        published_kinds(&self.api).await.with_context(|| format!("cannot read the kinds of {}", self.context))
     }
 
     /// Who the operator is there.

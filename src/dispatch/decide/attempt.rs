@@ -9,10 +9,12 @@ use super::{
     life::{View, history, mistake},
     moves,
     supplies::Readiness,
+    workloads,
 };
 use crate::{
     dispatch::{
         model::{
+            input::Lack,
             manifest::Fitting,
             mirror::{Mirror, WorkerJob},
             record::{Cause, Place},
@@ -57,6 +59,9 @@ pub fn decide(view: &View, place: &Place, mut draft: Draft) -> Decision {
     if let Link::Down(outage) = &worker.link {
         return moves::out_of_touch(&attempt, outage, draft);
     }
+    if let Some(lack @ Lack::Unreadable(_)) = attempt.lack() {
+        return moves::out_of_sight(&attempt, &lack, draft);
+    }
     if let Some(defect) = attempt.defect() {
         draft.say(Shown::Stale, &format!("This status may be stale: the mirror on worker {} {defect}.", place.worker));
         return draft.write().into();
@@ -78,7 +83,7 @@ fn describe_fitting(draft: &Draft) -> String {
     let Some(place) = &draft.record.place else { return String::new() };
     let size = (!place.size.is_empty()).then(|| format!(" It was shrunk to fit: {}.", place.size));
     let width = draft.narrowed_to().map(|pods| format!(" Its parallelism is {pods}, until there is room for more."));
-    let class = draft.job.template.priority_class().filter(|_| place.classless);
+    let class = draft.job.priority_classes().next().filter(|_| place.classless);
     let class = class.map(|class| format!(" The worker has no PriorityClass {class}, so the pods there have none."));
     [size, width, class].into_iter().flatten().collect()
 }
@@ -101,7 +106,11 @@ impl<'a> Attempt<'a> {
         let Some(mirror) = self.last_seen() else { return };
         draft.seen = Some((mirror.id.uid.clone(), self.has_started()));
         let Some(status) = mirror.status.as_ref().filter(|_| !mirror.is_held) else { return };
+        if workloads::refusal(self, status).is_some() {
+            return;
+        }
         draft.status.follow(status, &job.spec, now);
+        workloads::copy_status(self, mirror, draft);
         if self.place.leaving == Some(Cause::Suspend) && !draft.status.is_finished() {
             // A resume counts its deadline anew, so this mirror's start must not come back.
             draft.status.start_time = job.status.start_time;
@@ -133,6 +142,11 @@ impl<'a> Attempt<'a> {
             (None, Some(job)) if self.place.mirror.as_ref() == Some(&job.id.uid) => Some("lost its jobferry.io labels"),
             _ => None,
         }
+    }
+
+    /// Why the worker shows no objects of the workload's kind, if so.
+    pub fn lack(&self) -> Option<Lack> {
+        self.worker.lack_of(self.view.job.id.key.kind?)
     }
 
     pub fn gate(&self) -> Option<Gate> {
@@ -178,10 +192,14 @@ impl<'a> Attempt<'a> {
 
     fn run(&self, mut draft: Draft) -> Decision {
         draft.record.place.iter_mut().for_each(|place| place.leaving = None);
-        say_dispatched(&mut draft, self.worker.name(), self.view.memory.attempt.trouble.as_ref());
+        let retry = workloads::note_run(self, &mut draft);
+        if retry.is_none() {
+            say_dispatched(&mut draft, self.worker.name(), self.view.memory.attempt.trouble.as_ref());
+        }
         if self.mirror.is_some_and(|mirror| mirror.is_held) {
             draft.record_mirror();
         }
+
         let decision = match (draft.write(), self.mirror) {
             (Some(write), _) => write.into(),
             (None, None) if self.is_mirror_missing() => self.inspect().into(),
@@ -189,7 +207,7 @@ impl<'a> Attempt<'a> {
             (None, Some(mirror)) if mirror.is_held => self.prepare(mirror, draft.narrowed_to()),
             (None, Some(mirror)) => self.pass_edits(mirror, draft.narrowed_to()).into(),
         };
-        decision.wake_by(moves::next_timeout(self, &draft))
+        decision.wake_by(moves::next_timeout(self, &draft)).wake_by(retry)
     }
 
     fn create(&self, narrowed_to: Option<u32>) -> Option<Step> {
@@ -233,6 +251,9 @@ impl<'a> Attempt<'a> {
     /// Generations are compared, not specs, because a worker's webhooks may change those.
     fn pass_edits(&self, mirror: &Mirror, narrowed_to: Option<u32>) -> Option<Step> {
         let job = self.view.job;
+        if job.workload.is_some() {
+            return workloads::pass_edit(self, mirror);
+        }
         let is_behind = job.generation > mirror.generation || narrowed_to != mirror.narrowed_to;
         (is_behind && job.status.outcome().is_none())
             .then(|| self.update(mirror, mirror.seconds_spent, narrowed_to, false))

@@ -1,16 +1,19 @@
 //! The status and record that a hub Job should have, built up during one decision.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use crate::{
     api::names,
     dispatch::model::{
         job::HubJob,
+        native::Native,
         record::Record,
         status::Status,
         step::{Purpose, Step},
     },
-    observe::Uid,
+    observe::{Name, Uid},
     time::whole_seconds,
 };
 
@@ -55,6 +58,25 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// For a workload that is no Job: gives it this status, unless that is the one that it was last given.
+    pub fn show(&mut self, native: Arc<Native>) {
+        if std::mem::replace(&mut self.record.copied, native.digest) != native.digest || native.digest.is_none() {
+            self.status.native = Some(native);
+        }
+    }
+
+    /// For such a workload on no worker. Its next attempt starts from nothing, so the last one's status goes.
+    pub fn show_unplaced(&mut self) {
+        let (Some(kind), Some(shown)) = (self.job.id.key.kind, &self.status.native) else { return };
+        match self.job.spec.suspend {
+            true if shown.is_stopped => {}
+            true => self.show(Native::stopped(kind, self.now)),
+            // Another controller's status stays, as the sign that it may be running the workload.
+            false if self.record.copied.is_none() && !shown.is_stopped => {}
+            false => self.show(Native::blank()),
+        }
+    }
+
     /// Puts what we saw into the record, which forces a write if it is new.
     pub fn record_mirror(&mut self) {
         let (Some(place), Some((mirror, has_started))) = (&mut self.record.place, self.seen.take()) else { return };
@@ -67,6 +89,10 @@ impl<'a> Draft<'a> {
     /// Records the width that the scheduler gave, if any. It follows the Job's need down, so that any rise is
     /// checked against its Queue's limit.
     pub fn record_width(&mut self, given: Option<u32>) {
+        // Only a Job can run fewer pods than it asks for.
+        if self.job.workload.is_some() {
+            return;
+        }
         let wanted = self.job.wanted_pods(&self.status);
         self.record
             .place
@@ -90,12 +116,17 @@ impl<'a> Draft<'a> {
         }
         self.record_mirror();
         let mut status = Box::new(self.status.clone());
-        if self.record.attempt > 0 {
+        if self.record.attempt > 0 || self.record.copied.is_some() || self.has_new_record() {
             self.record.write(&mut status, self.now);
         }
         let worker = self.record.place.as_ref().map(|place| place.worker.clone());
-        Some(Step::WriteStatus { job: self.job.id.clone(), status, worker, purpose: self.purpose.clone() })
+        Some(write_status(self.job, status, worker, self.purpose.clone()))
     }
+}
+
+pub fn write_status(job: &HubJob, status: Box<Status>, worker: Option<Name>, purpose: Purpose) -> Step {
+    let kept_in = job.workload.as_ref().and_then(|workload| workload.kept_in.clone()).map(Box::new);
+    Step::WriteStatus { job: job.id.clone(), status, worker, purpose, kept_in }
 }
 
 pub fn say(status: &mut Status, shown: Shown, message: &str, now: Timestamp) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Decision, attempt,
-    draft::{Draft, Shown, say},
+    Decision, attempt, bars,
+    draft::{Draft, Shown, say, write_status},
     supplies::{LACKING, Readiness, describe_lacks},
 };
 use crate::{
@@ -59,8 +59,7 @@ fn unreadable(view: &View) -> Option<Step> {
     let message = "This status may be stale: the placement record is damaged or from a later release of jobferry. \
                    The Job and its mirror are left as they are.";
     say(&mut status, Shown::Stale, message, view.now);
-    let job = view.job.id.clone();
-    (*status != view.job.status).then_some(Step::WriteStatus { job, status, worker: None, purpose: Purpose::Explain })
+    (!status.says_the_same(&view.job.status)).then(|| write_status(view.job, status, None, Purpose::Explain))
 }
 
 /// A finalizer can keep a deleted Job around. The collector stops its pods; this says so.
@@ -101,6 +100,7 @@ pub(super) fn unplaced(view: &View, mut draft: Draft) -> Decision {
         draft.say(Shown::Ended, "The Job's outcome was decided, and it is on no worker.");
         return draft.write().into();
     }
+    draft.show_unplaced();
     if view.job.spec.suspend {
         draft.suspend();
         (draft.status.ready, draft.status.terminating) = (Some(0), Some(0));
@@ -129,7 +129,7 @@ pub(super) fn assigned<'a>(view: &View<'a>) -> Option<(&'a Worker, &'a Grant)> {
 /// The record comes before the mirror: of all who try to start this attempt, one write wins.
 fn begin_attempt(view: &View, worker: &Worker, grant: &Grant, mut draft: Draft) -> Option<Step> {
     draft.record.attempt += 1;
-    let direct = draft.record.attempt == 1 && view.job.may_overlap();
+    let direct = draft.record.attempt == 1 && view.job.may_overlap() && view.job.workload.is_none();
     draft.record.place = Some(Place { direct, size: grant.size.clone(), ..place_on(view, worker)? });
     draft.record_width(Some(grant.width));
     draft.purpose = match draft.purpose {
@@ -141,19 +141,20 @@ fn begin_attempt(view: &View, worker: &Worker, grant: &Grant, mut draft: Draft) 
 }
 
 fn place_on(view: &View, worker: &Worker) -> Option<Place> {
-    let class = view.job.template.priority_class().zip(view.scheduler.site(worker.name()));
+    let site = view.scheduler.site(worker.name());
     Some(Place {
         worker: worker.name().clone(),
         cluster: worker.cluster.clone()?,
         since: whole_seconds(view.now),
-        shape: view.job.template.digest(),
+        shape: view.job.shape(),
         direct: false,
         mirror: None,
         started: false,
+        whole: false,
         leaving: None,
         width: None,
         size: Size::default(),
-        classless: class.is_some_and(|(class, site)| !site.has_priority_class(class)),
+        classless: site.is_some_and(|site| view.job.priority_classes().any(|class| !site.has_priority_class(class))),
     })
 }
 
@@ -200,6 +201,11 @@ pub(super) fn ask_for_worker(view: &View, record: &Record, step: Option<Step>) -
         need.marks.entry(worker.name().clone()).or_default().bar = Some(bar.into());
     }
     let known_by = mark_lacks(view, &mut need);
+    for (worker, kind) in job.id.key.kind.iter().flat_map(|kind| view.fleet.all().map(move |worker| (worker, kind))) {
+        if let Some(lack) = worker.lack_of(kind) {
+            need.marks.entry(worker.name().clone()).or_default().bar = Some(bars::for_kind(kind, &lack));
+        }
+    }
     let next_try = record.setbacks.iter().map(|setback| setback.until).filter(|until| *until > view.now).min();
     // Until its namespace is known, so is neither its Queue nor where it may go.
     let need = Some(need).filter(|_| view.namespace.is_some() && job.wishes.mistake.is_none() && known_by.is_none());

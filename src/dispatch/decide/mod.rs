@@ -10,6 +10,7 @@ pub mod queue_status;
 pub mod remedy;
 pub mod roster;
 pub mod supplies;
+mod workloads;
 
 use jiff::Timestamp;
 

@@ -7,12 +7,14 @@ use jiff::Timestamp;
 use super::{
     Decision,
     attempt::Attempt,
+    bars,
     draft::{Draft, Shown},
     life::{self, View},
+    workloads,
 };
 use crate::{
     dispatch::model::{
-        input::Outage,
+        input::{Lack, Outage},
         mirror::Mirror,
         record::{Cause, Place, Setback},
         step::{Purpose, WorkerStep},
@@ -68,7 +70,11 @@ fn missing_mirror(attempt: &Attempt) -> Option<Cause> {
 fn is_edited(attempt: &Attempt) -> bool {
     let job = attempt.view.job;
     let is_newer = attempt.mirror.map_or(job.generation > 1, |mirror| job.generation > mirror.generation);
-    is_newer && job.template.digest() != attempt.place.shape
+    match attempt.mirror.filter(|_| job.workload.is_some()) {
+        // Other kinds can be edited while they run. A held mirror has run nothing, and is made anew.
+        Some(mirror) => is_newer && mirror.is_held,
+        None => (is_newer || job.workload.is_some()) && job.shape() != attempt.place.shape,
+    }
 }
 
 fn obstacle_to_start(attempt: &Attempt) -> Option<Cause> {
@@ -79,6 +85,7 @@ fn obstacle_to_start(attempt: &Attempt) -> Option<Cause> {
         return Some(Cause::NamespaceClosed);
     }
     let is_refused = attempt.view.memory.attempt.trouble.as_ref().is_some_and(|trouble| trouble.is_refusal);
+    let is_refused = is_refused || attempt.lack().is_some();
     ((attempt.mirror.is_none() && is_refused) || attempt.readiness().lack().is_some()).then_some(Cause::Refused)
 }
 
@@ -102,6 +109,7 @@ pub fn next_timeout(attempt: &Attempt, draft: &Draft) -> Option<Timestamp> {
 fn start_deadline(attempt: &Attempt, draft: &Draft) -> Option<Timestamp> {
     let (view, memory, status) = (attempt.view, &attempt.view.memory.attempt, &draft.status);
     let needed = match (view.job.wishes.is_gang, draft.narrowed_to(), view.job.wanted_pods(status)) {
+        _ if view.job.workload.is_some() => workloads::pods_needed(attempt, draft),
         // A gang that grew from nothing, and does not fit here, has to look elsewhere.
         (true, Some(0) | None, wanted) | (true, Some(wanted), _) => wanted,
         (false, narrowed, wanted) => narrowed.unwrap_or(wanted).min(1),
@@ -238,6 +246,17 @@ pub fn out_of_touch(attempt: &Attempt, outage: &Outage, mut draft: Draft) -> Dec
     draft.say(Shown::Stale, &format!("This status may be stale: worker {worker} is not Ready ({reason}).{outlook}"));
     let step = draft.write();
     if is_free && !job.spec.suspend { life::ask_for_worker(view, &draft.record, step) } else { step.into() }
+}
+
+/// The worker is Ready, but does not show us the objects of the workload's kind.
+pub fn out_of_sight(attempt: &Attempt, lack: &Lack, mut draft: Draft) -> Decision {
+    let (view, place) = (attempt.view, attempt.place);
+    if is_uncommitted(view, place) {
+        return release(view, place, Cause::WorkerNotReady, draft);
+    }
+    let why = view.job.id.key.kind.map(|kind| bars::for_kind(kind, lack)).unwrap_or_default();
+    draft.say(Shown::Stale, &format!("This status may be stale. On worker {}, {why}.", place.worker));
+    draft.write().into()
 }
 
 /// No `WorkerCluster` leads to the Job's cluster, as after its finalizer was removed by hand.

@@ -27,6 +27,7 @@ const FOR_BARS: &[(&str, &str)] = &[
     ("reserved for the system", "Submit the Job in another namespace."),
     ("exists there and is not ours", "Submit the Job under another name."),
     ("is still being removed", "That ends once its pods have stopped."),
+    ("has no CRD for", "The worker's operator can install the operator of that kind."),
     ("has no RuntimeClass", "The worker's operator can add it."),
     ("its LimitRange", "Give the containers limits of their own."),
     ("on each container", "Set that on each container of the Job."),

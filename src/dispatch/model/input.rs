@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
+    annex::{PlacementRecord, Runtime},
     job::HubJob,
     mirror::WorkerJob,
     pod::Pod,
@@ -16,6 +17,7 @@ use super::{
 use crate::{
     agenda::Failure,
     api::Lifetime,
+    kinds::KindRef,
     observe::{Change, Name, Uid},
     placement::{Namespace, Node, Policy, PolicyKind},
 };
@@ -23,6 +25,12 @@ use crate::{
 #[derive(Debug)]
 pub enum Input {
     Jobs(Change<Arc<HubJob>>),
+    Workloads(KindRef, WorkloadNews<Arc<HubJob>>),
+    Records(WorkloadNews<PlacementRecord>),
+    /// With its position in [`crate::kinds::runtime::RESOURCES`].
+    Runtimes(usize, WorkloadNews<Arc<Runtime>>),
+    /// Why MultiKueue's value of `managedBy` cannot be claimed now, if so.
+    Rivalry(Option<String>),
     Namespaces(Change<Namespace>),
     Registrations(Change<Box<Registration>>),
     Queues(Change<Box<Queue>>),
@@ -41,9 +49,21 @@ pub enum WorkerInput {
     Nodes(Change<Node>),
     Pods(Change<Pod>),
     Jobs(Change<WorkerJob>),
+    Workloads(KindRef, WorkloadNews<WorkerJob>),
     Namespaces(Change<Namespace>),
     Policies(PolicyKind, Change<Policy>),
     Stock(Shelf, StockNews),
+}
+
+/// A change of a resource whose CRD may come and go.
+pub type WorkloadNews<T> = Result<Change<T>, Lack>;
+
+/// Why a cluster shows no objects of a kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lack {
+    /// It has no such CRD.
+    Undefined,
+    Unreadable(String),
 }
 
 /// What one watch covers of the objects that pods refer to.

@@ -1,4 +1,4 @@
-//! A Job on the hub that we claim.
+//! A Job on the hub that we claim. A workload of another kind is decoded into the same values.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,10 +12,11 @@ use super::{
     record::{Place, Record},
     reference::{Kind, Reference, Referrer},
     status::{SUSPENDED, Status},
+    workload::Workload,
 };
 use crate::{
     api::{ManagedBy, names},
-    observe::{Decoded, Id, Labels, Meta, objects},
+    observe::{Decoded, Id, Labels, Meta, Name, objects},
     placement::{PodSpec, Template, Wishes},
     time::{after, between},
 };
@@ -26,6 +27,8 @@ pub struct HubJob {
     pub generation: i64,
     pub created: Timestamp,
     pub is_deleting: bool,
+    /// Its `managedBy` is the value that MultiKueue takes for its own.
+    pub is_contested: bool,
     pub spec: Spec,
     pub template: ArcIntern<Template>,
     pub wishes: ArcIntern<Wishes>,
@@ -37,6 +40,8 @@ pub struct HubJob {
     pub record: Option<Record>,
     /// What a mirror is made from. Empty once the Job has finished.
     pub(super) source: Source,
+    /// `None` for a Job.
+    pub workload: Option<Box<Workload>>,
 }
 objects!(HubJob);
 
@@ -58,15 +63,15 @@ pub struct Spec {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-struct WireTemplate {
-    metadata: TemplateMeta,
-    spec: PodSpec,
+pub(super) struct WireTemplate {
+    pub metadata: TemplateMeta,
+    pub spec: PodSpec,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-struct TemplateMeta {
-    labels: Labels,
+pub(super) struct TemplateMeta {
+    pub labels: Labels,
 }
 
 #[derive(Deserialize)]
@@ -84,6 +89,11 @@ struct Manager {
 }
 
 impl Spec {
+    /// Its leading pod set runs like a work queue that never has a success.
+    pub(super) fn of_workload(suspend: bool, pods: u32) -> Self {
+        Self { suspend, parallelism: pods, ..Self::default() }
+    }
+
     pub fn is_indexed(&self) -> bool {
         self.completion_mode == "Indexed"
     }
@@ -119,6 +129,7 @@ impl HubJob {
             generation: meta.generation,
             created: meta.creation_timestamp.unwrap_or_default(),
             is_deleting: meta.is_deleting(),
+            is_contested: managed_by.as_deref() == Some(names::MULTIKUEUE),
             has_local_data,
             references,
             wishes: Wishes::read(&meta, &template, is_gang),
@@ -127,6 +138,7 @@ impl HubJob {
             source: if status.is_finished() { Source::default() } else { Source::new(meta, wire.spec) },
             spec,
             status,
+            workload: None,
         })))
     }
 
@@ -154,9 +166,20 @@ impl HubJob {
 
     /// Whether two copies of it may run for a while, as Kubernetes allows when a node is lost.
     pub fn may_overlap(&self) -> bool {
-        self.spec.pod_replacement_policy.as_deref() == Some("TerminatingOrFailed")
-            && self.spec.backoff_limit != Some(0)
-            && !self.has_local_data
+        let replaces = self.spec.pod_replacement_policy.as_deref() == Some("TerminatingOrFailed");
+        let is_allowed = self.workload.as_ref().map_or(replaces, |workload| workload.may_overlap);
+        is_allowed && self.spec.backoff_limit != Some(0) && !self.has_local_data
+    }
+
+    /// Stored in placement records, to notice pods that were edited while we were away.
+    pub fn shape(&self) -> u32 {
+        self.workload.as_ref().map_or_else(|| self.template.digest(), |workload| self.digest_of_sets(workload))
+    }
+
+    /// The PriorityClasses of its pods.
+    pub fn priority_classes(&self) -> impl Iterator<Item = &Name> {
+        let companions = self.workload.iter().flat_map(|workload| workload.companions.iter());
+        companions.map(|set| &set.template).chain([&self.template]).filter_map(|template| template.priority_class())
     }
 
     /// Why a Job with this status has to stay on its worker, if it does.

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::{job::HubJob, status::Status};
 use crate::{
     api::names,
+    kinds::KindRef,
     observe::{Decoded, Id, Meta, Uid, objects},
+    placement::Size,
     text::clean,
 };
 
@@ -31,6 +33,8 @@ pub struct Mirror {
     pub seconds_spent: u64,
     pub completions: Option<u32>,
     pub narrowed_to: Option<u32>,
+    /// What all its pods ask for together; empty for a Job.
+    pub requests: Size,
     /// We created it suspended, and it has never run.
     pub is_held: bool,
     pub is_suspended: bool,
@@ -58,13 +62,29 @@ impl WorkerJob {
     pub fn decode(json: &str, owner: &str) -> Decoded<Self> {
         let wire: Wire = serde_json::from_str(json)?;
         let id = wire.metadata.id();
-        Ok(Self { mirror: Mirror::recognise(&id, &wire, owner).map(Box::new), id })
+        let mirror = Mirror::recognise(&id, &wire.metadata, wire.spec.suspend, owner).map(|mirror| Mirror {
+            completions: wire.spec.completions,
+            status: serde_json::from_str(wire.status.get()).ok().map(tame),
+            ..mirror
+        });
+        Ok(Self { mirror: mirror.map(Box::new), id })
+    }
+
+    pub fn decode_workload(kind: KindRef, json: &str, owner: &str) -> Decoded<Self> {
+        let meta = Meta::of(json)?;
+        let id = meta.id().of_kind(Some(kind));
+        // The worker's own workloads are not worth decoding.
+        let mut object = if meta.label(names::OWNER).is_some() { serde_json::from_str(json)? } else { Value::Null };
+        let mirror = Mirror::recognise(&id, &meta, *kind.suspend.of(&object) == true, owner).map(|mirror| Mirror {
+            status: Status::of_mirror(kind, object["status"].take(), mirror.generation),
+            ..mirror
+        });
+        Ok(Self { mirror: mirror.map(Box::new), id })
     }
 }
 
 impl Mirror {
-    fn recognise(id: &Id, wire: &Wire, owner: &str) -> Option<Self> {
-        let meta = &wire.metadata;
+    fn recognise(id: &Id, meta: &Meta, is_suspended: bool, owner: &str) -> Option<Self> {
         if meta.label(names::OWNER)? != owner || meta.annotation(names::MIRROR_OF)? != id.key.to_string() {
             return None;
         }
@@ -75,18 +95,20 @@ impl Mirror {
             attempt: meta.label(names::ATTEMPT)?.parse().ok().filter(|attempt| *attempt < u32::MAX / 2)?,
             generation: meta.annotation(names::GENERATION).and_then(|text| text.parse().ok()).unwrap_or(0),
             seconds_spent: meta.annotation(names::SECONDS_SPENT).and_then(|text| text.parse().ok()).unwrap_or(0),
-            completions: wire.spec.completions,
+            completions: None,
+            requests: meta.annotation(names::REQUESTS).and_then(|text| text.parse().ok()).unwrap_or_default(),
             narrowed_to: meta.annotation(names::NARROWED_TO).and_then(|text| text.parse().ok()),
-            is_held: wire.spec.suspend && meta.annotation(names::HELD).is_some(),
-            is_suspended: wire.spec.suspend,
+            is_held: is_suspended && meta.annotation(names::HELD).is_some(),
+            is_suspended,
             is_deleting: meta.is_deleting(),
-            status: serde_json::from_str(wire.status.get()).ok().map(tame),
+            status: None,
         })
     }
 
-    /// The worker's Job controller has acted on `suspend`.
+    /// The worker's controller has acted on `suspend`. An operator that has never written a status may not be running.
     pub fn is_stopping(&self) -> bool {
-        self.is_suspended && self.status.as_ref().is_some_and(Status::is_suspended)
+        let is_untouched = |status: &Status| status.native.as_ref().is_some_and(|native| native.digest.is_none());
+        self.is_suspended && self.status.as_ref().is_some_and(|status| status.is_suspended() || is_untouched(status))
     }
 
     pub fn is_finished(&self) -> bool {

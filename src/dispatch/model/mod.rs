@@ -1,8 +1,10 @@
+pub mod annex;
 pub mod indexes;
 pub mod input;
 pub mod job;
 pub mod manifest;
 pub mod mirror;
+pub mod native;
 pub mod pod;
 pub mod queue;
 pub mod record;
@@ -11,3 +13,4 @@ pub mod registration;
 pub mod status;
 pub mod step;
 pub mod supply;
+pub mod workload;

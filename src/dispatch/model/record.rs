@@ -32,6 +32,9 @@ pub struct Record {
     /// The namespace and name of the Job that caused its last move, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preempted_by: Option<String>,
+    /// For a workload that is no Job: the digest of the status that it was last given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copied: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -51,6 +54,9 @@ pub struct Place {
     /// A pod has been bound to a node.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub started: bool,
+    /// For a workload that is no Job: all its pods have been on nodes at once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub whole: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leaving: Option<Cause>,
     /// The most pods that it may run at once. `None` is as many as it likes.

@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, fmt};
 
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::workload::tidy;
 use crate::observe::{Key, Name};
 
 /// Each namespace of each cluster has its own.
@@ -149,16 +151,31 @@ struct Named {
 }
 
 impl Referrer {
-    /// Each object once. It is optional only if every use of it is.
     pub fn references(self, namespace: &Name) -> Box<[Reference]> {
-        let mut all = BTreeMap::new();
-        for (kind, Named { name, optional }) in self.template.spec.uses().filter(|(_, used)| !used.name.is_empty()) {
-            let address = Address { kind, key: Key { namespace: namespace.clone(), name: name.into() } };
-            *all.entry(address).or_insert(true) &= optional;
-        }
-        all.retain(|address, _| !WORKERS_OWN.contains(&(address.kind, &address.key.name)));
-        all.into_iter().map(|(address, is_optional)| Reference { address, is_optional }).collect()
+        gather(self.template.spec.uses(), namespace).into()
     }
+}
+
+/// For a workload with these pod templates, which names these Secrets elsewhere.
+pub fn in_workload<'a>(
+    templates: impl Iterator<Item = &'a Value>,
+    secrets: impl Iterator<Item = &'a str>,
+    namespace: &Name,
+) -> Vec<Reference> {
+    let pods = templates.filter_map(|template| Template::deserialize(tidy(template, false)).ok());
+    let secrets = secrets.map(|name| (Kind::Secret, Named { name: name.into(), optional: false }));
+    gather(pods.flat_map(|pod| pod.spec.uses()).chain(secrets), namespace)
+}
+
+/// Each object once. It is optional only if every use of it is.
+fn gather(uses: impl Iterator<Item = (Kind, Named)>, namespace: &Name) -> Vec<Reference> {
+    let mut all = BTreeMap::new();
+    for (kind, Named { name, optional }) in uses.filter(|(_, used)| !used.name.is_empty()) {
+        let address = Address { kind, key: Key::of(namespace.clone(), name.into()) };
+        *all.entry(address).or_insert(true) &= optional;
+    }
+    all.retain(|address, _| !WORKERS_OWN.contains(&(address.kind, &address.key.name)));
+    all.into_iter().map(|(address, is_optional)| Reference { address, is_optional }).collect()
 }
 
 impl PodSpec {

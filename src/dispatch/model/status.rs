@@ -1,11 +1,11 @@
 //! A Job's status, and the changes to it that the hub's API server accepts.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{indexes::Indexes, job::Spec};
+use super::{indexes::Indexes, job::Spec, native::Native};
 use crate::{api::names, time::whole_seconds};
 
 pub(super) const SUSPENDED: &str = "Suspended";
@@ -27,6 +27,9 @@ pub struct Status {
     pub start_time: Option<Timestamp>,
     pub completion_time: Option<Timestamp>,
     pub conditions: Vec<Condition>,
+    /// Set for a workload that is no Job. Of the other fields, only our conditions are stored for it.
+    #[serde(skip)]
+    pub native: Option<Arc<Native>>,
 }
 
 /// What a Job takes along when it moves.
@@ -148,6 +151,10 @@ impl Status {
 
     /// Equal but for absent and empty values, which are not worth a write.
     pub fn says_the_same(&self, other: &Self) -> bool {
+        if self.native.is_some() {
+            // The record has the digest of its own fields.
+            return self.our_conditions() == other.our_conditions();
+        }
         let pods = |status: &Self| {
             let uncounted = status.uncounted_terminated_pods.clone().unwrap_or_default();
             (status.active, status.ready.unwrap_or(0), status.terminating.unwrap_or(0), uncounted)
@@ -252,7 +259,7 @@ impl Status {
         if let Some(outcome) = self.outcome().filter(|_| self.is_finished()) {
             let ended =
                 Condition { kind: outcome.conditions()[1].into(), status: "True".into(), ..Condition::default() };
-            self.conditions = vec![ended];
+            (self.conditions, self.native) = (vec![ended], None);
         }
         self.conditions.shrink_to_fit();
     }
@@ -262,6 +269,9 @@ impl Status {
         let is_failure = |condition: &Condition| Outcome::Failure.conditions().contains(&condition.kind.as_str());
         self.conditions.retain(|condition| !is_failure(condition));
         self.conditions.extend(earlier.conditions.iter().filter(|condition| is_failure(condition)).cloned());
+        if self.native.is_some() && self.outcome() != Some(Outcome::Success) {
+            self.native.clone_from(&earlier.native);
+        }
         self.progress.failed = earlier.progress.failed;
         self.progress.failed_indexes.clone_from(&earlier.progress.failed_indexes);
     }

@@ -5,6 +5,7 @@ use std::{fmt, sync::Arc};
 use jiff::Timestamp;
 
 use super::{
+    annex::PlacementRecord,
     job::HubJob,
     manifest::Fitting,
     mirror::WorkerJob,
@@ -19,6 +20,7 @@ use super::{
 use crate::{
     agenda::{Route, Urgency},
     api::{QueueStatus, WorkerStatus},
+    kinds::KindRef,
     observe::{Id, Key, Labels, Name, Uid},
     placement::Namespace,
 };
@@ -39,12 +41,15 @@ pub enum Task {
     Namespace(Name, Key),
     /// An object on a worker that is, or has to be, a copy of ours.
     Copy(Name, Address),
+    /// A `PlacementRecord` that may have lost its workload.
+    Record(Key),
 }
 
 impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Job(key) => write!(f, "Job {key}"),
+            Self::Record(key) => write!(f, "PlacementRecord {key}"),
             Self::Worker(name) => write!(f, "WorkerCluster {name}"),
             Self::Queue(name) => write!(f, "Queue {name}"),
             Self::Stray(worker, key) => write!(f, "mirror {key} on worker {worker}"),
@@ -71,7 +76,10 @@ pub enum Step {
         status: Box<Status>,
         worker: Option<Name>,
         purpose: Purpose,
+        /// The `PlacementRecord` to replace, for a kind that has one.
+        kept_in: Option<Box<Id>>,
     },
+    DeleteRecord(Id),
     /// Reads the hub Job under this mirror's name, past our cache, to learn whether it has this UID.
     ReadJob {
         mirror: Id,
@@ -111,6 +119,14 @@ pub enum WorkerStep {
         narrowed_to: Option<u32>,
         release: bool,
     },
+    /// Gives a running mirror that is no Job the spec that a new one would get.
+    Edit {
+        kind: KindRef,
+        mirror: Id,
+        job: Arc<HubJob>,
+        attempt: u32,
+        is_classless: bool,
+    },
     /// Sets an Indexed Job's completions, and its parallelism to the same.
     Scale(Id, u32),
     Suspend(Id),
@@ -149,7 +165,7 @@ impl Step {
         let urgency = match self {
             Self::WriteWorkerStatus(..) | Self::SetFinalizers(..) | Self::WriteQueueStatus(..) => Urgency::High,
             Self::WriteStatus { purpose: Purpose::Explain, .. } => Urgency::Low,
-            Self::WriteStatus { .. } | Self::ReadJob { .. } | Self::On(..) => Urgency::Normal,
+            Self::WriteStatus { .. } | Self::ReadJob { .. } | Self::DeleteRecord(_) | Self::On(..) => Urgency::Normal,
         };
         Route { target: self.worker().cloned(), kind: self.name(), urgency }
     }
@@ -159,12 +175,13 @@ impl Step {
         match self {
             Self::WriteStatus { .. } => "write_status",
             Self::ReadJob { .. } => "read_job",
+            Self::DeleteRecord(_) => "delete_record",
             Self::WriteWorkerStatus(..) => "write_worker_status",
             Self::SetFinalizers(..) => "set_finalizers",
             Self::WriteQueueStatus(..) => "write_queue_status",
             Self::On(_, WorkerStep::CreateMirror { .. }) => "create_mirror",
             Self::On(_, WorkerStep::Seed(..)) => "seed_mirror",
-            Self::On(_, WorkerStep::Update { .. }) => "update_mirror",
+            Self::On(_, WorkerStep::Update { .. } | WorkerStep::Edit { .. }) => "update_mirror",
             Self::On(_, WorkerStep::Scale(..)) => "scale_mirror",
             Self::On(_, WorkerStep::Suspend(_)) => "suspend_mirror",
             Self::On(_, WorkerStep::Retire(_)) => "retire_mirror",
@@ -183,6 +200,8 @@ impl Step {
 pub enum Reply {
     /// `None` if there is no such Job of ours.
     Job(Option<Arc<HubJob>>),
+    /// A workload and its record, as two writes left them.
+    Recorded(Arc<HubJob>, Box<PlacementRecord>),
     Registration(Box<Registration>),
     Queue(Box<Queue>),
     Mirror(WorkerJob),

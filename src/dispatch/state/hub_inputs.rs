@@ -7,33 +7,38 @@ use jiff::Timestamp;
 use super::{Dispatcher, Memory, Timing, memory::AttemptMemory};
 use crate::{
     dispatch::model::{job::HubJob, reference::Scope, registration::Registration, step::Task},
+    kinds::KindRef,
     observe::{Change, Key, Name},
     placement::{Namespace, Ticket},
 };
 
 impl Dispatcher {
-    pub(super) fn apply_jobs(&mut self, change: Change<Arc<HubJob>>, now: Timestamp) {
+    pub(super) fn apply_jobs(&mut self, kind: Option<KindRef>, change: Change<Arc<HubJob>>, now: Timestamp) {
         // A Job that is missing from a list may only be newer than the list.
         let is_deletion = matches!(change, Change::Deleted(..));
-        for (key, old) in self.jobs.apply(change) {
-            let new = self.jobs.get(&key).cloned();
-            self.update_placed(&key, old.as_deref(), new.as_deref());
-
-            self.update_memory(&key, old.as_deref(), new.as_deref(), now);
-            let mut hosts = Vec::new();
-            for worker in self.fleet.all_mut() {
-                let Some(mirror) = worker.jobs.get_mut(&key).and_then(|job| job.mirror.as_mut()) else { continue };
-                mirror.condense(new.as_ref());
-                if is_deletion && old.as_ref().is_some_and(|job| job.id.uid == mirror.job) {
-                    worker.doomed.insert(mirror.id.uid.clone());
-                }
-                self.agenda.touch(Task::Stray(worker.name().clone(), key.clone()));
-                hosts.push(worker.name().clone());
-            }
-            hosts.iter().for_each(|worker| self.account_for(worker, &key));
-            self.update_demand(old.as_deref(), new.as_deref(), now);
-            self.agenda.touch(Task::Job(key));
+        for (key, old) in self.jobs.apply(kind, change) {
+            kind.and_then(|_| self.annex(&key));
+            self.job_changed(key, old, is_deletion, now);
         }
+    }
+
+    pub(super) fn job_changed(&mut self, key: Key, old: Option<Arc<HubJob>>, is_deletion: bool, now: Timestamp) {
+        let new = self.jobs.get(&key).cloned();
+        self.update_placed(&key, old.as_deref(), new.as_deref());
+        self.update_memory(&key, old.as_deref(), new.as_deref(), now);
+        let mut hosts = Vec::new();
+        for worker in self.fleet.all_mut() {
+            let Some(mirror) = worker.jobs.get_mut(&key).and_then(|job| job.mirror.as_mut()) else { continue };
+            mirror.condense(new.as_ref());
+            if is_deletion && old.as_ref().is_some_and(|job| job.id.uid == mirror.job) {
+                worker.doomed.insert(mirror.id.uid.clone());
+            }
+            self.agenda.touch(Task::Stray(worker.name().clone(), key.clone()));
+            hosts.push(worker.name().clone());
+        }
+        hosts.iter().for_each(|worker| self.account_for(worker, &key));
+        self.update_demand(old.as_deref(), new.as_deref(), now);
+        self.agenda.touch(Task::Job(key));
     }
 
     fn update_placed(&mut self, key: &Key, old: Option<&HubJob>, new: Option<&HubJob>) {

@@ -46,6 +46,16 @@ pub struct AttemptMemory {
     pub width: Option<u32>,
     /// The Job that it has to make room for.
     pub preempted_by: Option<Key>,
+    pub refused_status: Option<Box<RefusedStatus>>,
+}
+
+/// A mirror's status that is not valid for the hub's CRD.
+#[derive(Debug)]
+pub struct RefusedStatus {
+    pub digest: u64,
+    pub why: String,
+    /// It is tried again then, since the CRD may have been upgraded.
+    pub until: Timestamp,
 }
 
 /// What a fresh read of the worker found.

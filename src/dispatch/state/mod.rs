@@ -15,6 +15,7 @@ mod tests;
 mod views;
 mod worker;
 mod worker_inputs;
+mod workloads;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -23,15 +24,18 @@ use std::{
 
 use jiff::Timestamp;
 
-use self::supplying::Demand;
 pub use self::{
     census::{Census, QueueCensus, Timing, WorkerCensus},
     fleet::Fleet,
-    memory::{Memory, Trouble},
+    memory::{Memory, RefusedStatus, Trouble},
     queues::Queues,
     stock::{Found, Stock},
     supplying::SecretWatch,
     worker::{Link, PodCount, Worker},
+};
+use self::{
+    supplying::Demand,
+    workloads::{AnnexCaches, known_change},
 };
 use super::{
     decide::{Decision, collect, life, queue_status, roster, supplies},
@@ -44,13 +48,16 @@ use super::{
 };
 use crate::{
     agenda::Agenda,
-    observe::{Cache, Key, Name, Uid},
+    observe::{ByKind, Cache, Key, Name, Uid},
     placement::{Namespace, Payer, Scheduler, Totals},
 };
 
 #[derive(Debug)]
 pub struct Dispatcher {
-    jobs: Cache<Arc<HubJob>>,
+    jobs: ByKind<Arc<HubJob>>,
+    annexes: AnnexCaches,
+    /// Why MultiKueue's value of `managedBy` cannot be claimed, if so.
+    rivalry: Option<String>,
     namespaces: Cache<Namespace>,
     registrations: Cache<Box<Registration>>,
     /// For each unfinished Job.
@@ -78,7 +85,9 @@ impl Dispatcher {
     /// `hub` is the UID of the hub's `kube-system` namespace.
     pub fn new(hub: Uid) -> Self {
         Self {
-            jobs: Cache::default(),
+            jobs: ByKind::default(),
+            annexes: AnnexCaches::default(),
+            rivalry: None,
             namespaces: Cache::default(),
             registrations: Cache::default(),
             memories: HashMap::new(),
@@ -102,7 +111,16 @@ impl Dispatcher {
     pub fn observe(&mut self, input: Input, now: Timestamp) {
         self.stock.since.get_or_insert(now);
         match input {
-            Input::Jobs(change) => self.apply_jobs(change, now),
+            Input::Jobs(change) => self.apply_jobs(None, change, now),
+            Input::Workloads(kind, news) => {
+                known_change(news).into_iter().for_each(|it| self.apply_jobs(Some(kind), it, now))
+            }
+            // Without their CRD no record can be written, and those that were have been deleted with it.
+            Input::Records(news) => known_change(news).into_iter().for_each(|it| self.apply_records(it, now)),
+            Input::Runtimes(cache, news) => {
+                known_change(news).into_iter().for_each(|it| self.apply_runtimes(cache, it, now))
+            }
+            Input::Rivalry(rivalry) => self.apply_rivalry(rivalry),
             Input::Namespaces(change) => self.apply_namespaces(change, now),
             Input::Stock(shelf, news) => self.apply_stock(None, &shelf, news),
             Input::Registrations(change) => self.apply_registrations(change, now),
@@ -226,6 +244,8 @@ impl Dispatcher {
                 self.fleet.get(name).map(|worker| self.decide_worker(worker, now)).unwrap_or_default()
             }
             Task::Queue(name) => self.decide_queue(name, now).unwrap_or_default(),
+            Task::Record(key) => self.annexes.collect(key).into(),
+            Task::Stray(_, key) if !self.annexes.know_record_of(key) => Decision::default(),
             Task::Stray(name, key) => {
                 ready(name).and_then(|worker| collect::stray(worker, key, self.jobs.get(key).map(|job| &**job))).into()
             }
@@ -242,7 +262,7 @@ impl Dispatcher {
 
     fn view(&self, key: &Key, now: Timestamp) -> Option<life::View<'_>> {
         Some(life::View {
-            job: self.jobs.get(key)?,
+            job: self.jobs.get(key).filter(|job| self.annexes.know_record_of(key) && !self.is_rivals(job))?,
             namespace: self.namespaces.get(&Key::global(&key.namespace)),
             memory: self.memories.get(key)?,
             stock: &self.stock,

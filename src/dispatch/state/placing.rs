@@ -123,7 +123,7 @@ impl Dispatcher {
                     // No worker has the empty name. The Job still counts against its Queue.
                     worker: worker.map(|worker| worker.name().clone()).unwrap_or_default(),
                     size: place.size.clone(),
-                    width: memory.attempt.width.or(place.width).unwrap_or(wanted),
+                    width: memory.attempt.width.filter(|_| job.workload.is_none()).or(place.width).unwrap_or(wanted),
                 };
                 let is_ready = worker.is_some_and(|worker| worker.is_ready());
                 (grant, place.since, if is_ready { tenure(job, place, memory) } else { Tenure::Fixed })

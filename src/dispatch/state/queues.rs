@@ -33,17 +33,19 @@ impl Queues {
         self.all.is_synced() && self.classes.is_synced(PolicyKind::PriorityClass)
     }
 
-    /// A class that the hub lacks counts as none, since it may be one of a worker's.
+    /// A class that the hub lacks counts as none, since it may be one of a worker's. Of several, the highest counts.
     pub fn terms(&self, job: &HubJob) -> Terms {
         let namespace = &job.id.key.namespace;
         let queue = self.selecting.get(namespace).and_then(|names| self.all.get(&Key::global(names.first()?)));
-        let class = self.classes.priority(job.template.priority_class()).map(|(_, class)| class);
+        let named = job.priority_classes().filter_map(|name| self.classes.priority(Some(name)));
+        let unnamed = || self.classes.priority(job.template.priority_class());
+        let class = named.max_by_key(|(_, class)| class.value).or_else(unnamed).map(|(_, class)| class);
         Terms {
             payer: queue.map_or_else(|| Payer::Namespace(namespace.clone()), |queue| Payer::Queue(queue.rules.clone())),
             priority: class.map_or(0, |class| class.value),
             may_preempt: !job.template.never_preempts && class.is_none_or(|class| class.may_preempt()),
             template: job.template.clone(),
-            companions: <_>::default(),
+            companions: job.workload.as_ref().map(|workload| workload.companions.clone()).unwrap_or_default(),
             wishes: job.wishes.clone(),
         }
     }

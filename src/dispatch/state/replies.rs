@@ -1,22 +1,30 @@
 //! Applies the answers to our own requests.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::{
     Dispatcher, Timing, Trouble,
-    memory::{AttemptMemory, Inspection},
+    memory::{AttemptMemory, Inspection, RefusedStatus},
 };
 use crate::{
     agenda::Failure,
     dispatch::model::{
+        annex::Annexes,
         input::{Input, Shelf, WorkerInput},
         job::HubJob,
         mirror::WorkerJob,
         pod::Pod,
+        record::Record,
+        status::Status,
         step::{Notice, Order, Purpose, Reply, Step, Task, WorkerStep},
     },
     observe::{Change, Id, Name},
+    time::after,
 };
+
+const PAUSE_AFTER_INVALID_STATUS: Duration = Duration::from_secs(30);
 
 impl Dispatcher {
     pub fn reply(&mut self, order: Order, answer: Result<Reply, Failure>, now: Timestamp) {
@@ -39,8 +47,8 @@ impl Dispatcher {
         if let (Task::Copy(worker, address), Err(Failure::Refused(why))) = (task, &answer) {
             self.note_refusal(worker, address, Some(why.clone()));
         }
-        if let (Step::WriteStatus { job, .. }, Err(Failure::Refused(_))) = (step, &answer) {
-            self.memories.entry(job.key.clone()).and_modify(|memory| memory.is_refused = true);
+        if let (Step::WriteStatus { job, status, .. }, Err(Failure::Refused(why))) = (step, &answer) {
+            self.status_refused(job, status, why, now);
         }
         match (step, answer) {
             (Step::On(worker, step), Ok(reply)) => self.worker_replied(worker, step, reply, now),
@@ -56,6 +64,17 @@ impl Dispatcher {
         }
     }
 
+    fn status_refused(&mut self, job: &Id, status: &Status, why: &str, now: Timestamp) {
+        let shown = self.jobs.get(&job.key).and_then(|job| job.record.as_ref()?.copied);
+        let Some(memory) = self.memories.get_mut(&job.key) else { return };
+        memory.is_refused = true;
+        let copied = Record::read(status).and_then(|record| record.copied).filter(|copied| Some(*copied) != shown);
+        if let Some(digest) = copied.filter(|_| why.contains("is invalid")) {
+            let until = after(now, PAUSE_AFTER_INVALID_STATUS);
+            memory.attempt.refused_status = Some(RefusedStatus { digest, why: why.into(), until }.into());
+        }
+    }
+
     fn hub_replied(&mut self, Order { task, step, .. }: &Order, reply: Reply, now: Timestamp) {
         match reply {
             Reply::Registration(registration) => {
@@ -66,9 +85,17 @@ impl Dispatcher {
                 self.queues.status_written.insert(queue.id.key.name.clone(), now);
                 self.observe(Input::Queues(Change::Replied(queue)), now);
             }
+            Reply::Recorded(job, record) => {
+                let written = job.with_annexes(Annexes { record: Some(&record), runtime: None });
+                self.apply_records(Change::Replied(*record), now);
+                self.apply_jobs(job.id.key.kind, Change::Replied(job), now);
+                if let (Step::WriteStatus { purpose, .. }, Some(written)) = (step, written) {
+                    self.status_written(&written, purpose);
+                }
+            }
             Reply::Job(job) => {
                 if let Some(job) = &job {
-                    self.observe(Input::Jobs(Change::Replied(job.clone())), now);
+                    self.apply_jobs(job.id.key.kind, Change::Replied(job.clone()), now);
                 }
                 match (task, step, job) {
                     (_, Step::WriteStatus { purpose, .. }, Some(job)) => self.status_written(&job, purpose),
@@ -107,7 +134,7 @@ impl Dispatcher {
 
     fn worker_replied(&mut self, worker: &Name, step: &WorkerStep, reply: Reply, now: Timestamp) {
         match (step, reply) {
-            (_, Reply::Mirror(mirror)) => self.apply_worker_jobs(worker, Change::Replied(mirror), now),
+            (_, Reply::Mirror(mirror)) => self.mirror_replied(worker, mirror, now),
             (_, Reply::Namespace(made)) => {
                 self.apply_worker(worker, WorkerInput::Namespaces(Change::Replied(made)), now)
             }
@@ -117,7 +144,7 @@ impl Dispatcher {
                     occupant: occupant.as_ref().map(|job| job.id.uid.clone()),
                     unfinished_pods: pods.iter().filter(|pod| !pod.is_finished).count(),
                 };
-                occupant.into_iter().for_each(|job| self.apply_worker_jobs(worker, Change::Replied(job), now));
+                occupant.into_iter().for_each(|job| self.mirror_replied(worker, job, now));
                 self.attempt_memory(job, *attempt).map(|memory| memory.inspection.insert(inspection));
                 pods.into_iter().filter(|pod| pod.is_orphan).for_each(|pod| self.found_orphan(worker, pod));
             }
@@ -127,6 +154,10 @@ impl Dispatcher {
             (WorkerStep::DeletePod(pod), _) => self.pod_is_gone(worker, pod),
             _ => {}
         }
+    }
+
+    fn mirror_replied(&mut self, worker: &Name, mirror: WorkerJob, now: Timestamp) {
+        self.apply_worker_jobs(worker, mirror.id.key.kind, Change::Replied(mirror), now);
     }
 
     /// Finished pods are not watched, so only a read finds those that were orphaned.
@@ -183,13 +214,19 @@ impl Dispatcher {
 fn changes_nothing(step: &Step, reply: &Reply) -> bool {
     match (step, reply) {
         (Step::WriteStatus { job: sent, .. }, Reply::Job(Some(job))) => job.id == *sent,
+        (Step::WriteStatus { job: sent, kept_in, .. }, Reply::Recorded(job, record)) => {
+            job.id == *sent && kept_in.as_deref() == Some(&record.id)
+        }
         (Step::WriteQueueStatus(sent, _), Reply::Queue(got)) => got.id == *sent,
         (Step::WriteWorkerStatus(sent, _) | Step::SetFinalizers(sent, _), Reply::Registration(got)) => got.id == *sent,
         (
             Step::On(_, WorkerStep::Seed(sent, _) | WorkerStep::Scale(sent, _) | WorkerStep::Suspend(sent)),
             Reply::Mirror(got),
         ) => got.id == *sent,
-        (Step::On(_, WorkerStep::Update { mirror: sent, .. }), Reply::Mirror(got)) => got.id == *sent,
+        (
+            Step::On(_, WorkerStep::Update { mirror: sent, .. } | WorkerStep::Edit { mirror: sent, .. }),
+            Reply::Mirror(got),
+        ) => got.id == *sent,
         (Step::On(_, WorkerStep::Relabel(sent, _)), Reply::Namespace(got)) => got.id == sent.id,
         // The source is newer than our cache of it.
         (Step::On(_, WorkerStep::WriteCopy { stamp, .. }), Reply::Copy(got)) => got.copy_of != Some(*stamp),

@@ -11,7 +11,9 @@ impl Dispatcher {
     pub fn run_of(&self, name: &Name, source: &Source) -> Option<Run> {
         let worker = self.fleet.get(name)?;
         let (key, uid, attempt) = match source {
-            Source::Pod { job, job_uid, attempt, .. } => (job, job_uid, Some(*attempt)),
+            Source::Pod { job, job_uid, attempt, .. } => {
+                (self.keys.get(job_uid).unwrap_or(job), job_uid, Some(*attempt))
+            }
             Source::PodEvent(key, uid) => {
                 let job = worker.pod(key).filter(|pod| pod.id.uid == *uid)?.occupant.job.as_ref()?;
                 (self.keys.get(job)?, job, None)

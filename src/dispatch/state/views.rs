@@ -28,6 +28,10 @@ const MAX_TAINTS: usize = 8;
 impl Dispatcher {
     /// Adds the workers' reasons to what the Job's status shows, if the Job wants a worker.
     pub fn explain(&mut self, job: &HubJob, mut why: Why, now: Timestamp) -> Why {
+        if let Some(rivalry) = self.rivalry.as_ref().filter(|_| self.is_rivals(job) && !job.status.is_finished()) {
+            why.summary.push(format!("jobferry does not claim {} now: {rivalry}.", names::MULTIKUEUE));
+            return Why { remedy: Some("The operator can end MultiKueue's use on the hub.".into()), ..why };
+        }
         self.scheduler.settle();
         let Some((need, Diagnosis { limit, workers })) = self.diagnose(job, now) else { return why };
         // The status has the workers' reasons in one line, and may be behind.
@@ -38,7 +42,7 @@ impl Dispatcher {
         }
         why.remedy = remedy::for_job(&need, limit.is_some(), workers.is_empty()).or(why.remedy);
         why.summary.extend(limit.filter(|limit| !why.summary.iter().any(|line| line.contains(limit))));
-        why.summary.extend(describe_request(&need));
+        why.summary.extend(describe_request(job, &need));
         why.workers = workers.iter().map(|(name, hindrance)| worker_reason(name, hindrance.as_ref())).collect();
         for setback in job.record.iter().flat_map(|record| &record.setbacks) {
             let barred =
@@ -93,7 +97,13 @@ fn worker_reason(worker: &str, hindrance: Option<&Hindrance>) -> WorkerReason {
     }
 }
 
-fn describe_request(need: &Need) -> Option<String> {
+fn describe_request(job: &HubJob, need: &Need) -> Option<String> {
+    if let Some(workload) = &job.workload {
+        return Some(format!(
+            "Together, its pods ask for {}.",
+            clean(&workload.requests.to_string(), MAX_REASON_BYTES)
+        ));
+    }
     let request = need.terms.template.request().iter().filter(|(name, _)| &***name != "pods");
     let amounts: Vec<_> = request.map(|(name, amount)| format!("{name}={}", spell(name, amount.into()))).collect();
     (!amounts.is_empty()).then(|| format!("Each pod asks for {}.", clean(&amounts.join(", "), MAX_REASON_BYTES)))

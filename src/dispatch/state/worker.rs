@@ -8,14 +8,15 @@ use super::Stock;
 use crate::{
     api::{Lifetime, WorkerSpec},
     dispatch::model::{
-        input::{Credential, Outage},
+        input::{Credential, Lack, Outage},
         job::HubJob,
         mirror::{Mirror, WorkerJob},
         pod::Pod,
         record::Place,
         registration::Registration,
     },
-    observe::{Cache, Change, Id, Key, Name, Uid},
+    kinds::KindRef,
+    observe::{ByKind, Cache, Change, Id, Key, Name, Uid},
     placement::{Namespace, Node, Site},
 };
 
@@ -36,7 +37,9 @@ pub struct Worker {
     pub nodes: Cache<Node>,
     /// The nodes that have a readiness taint.
     pub held_nodes: i64,
-    pub jobs: Cache<WorkerJob>,
+    pub jobs: ByKind<WorkerJob>,
+    /// The other kinds that we have heard of, each with why it cannot be used there, if so.
+    pub kinds: BTreeMap<KindRef, Option<Lack>>,
     pub namespaces: Cache<Namespace>,
     pub stock: Stock,
 
@@ -87,7 +90,8 @@ impl Worker {
             status_written: Timestamp::MIN,
             nodes: Cache::default(),
             held_nodes: 0,
-            jobs: Cache::default(),
+            jobs: ByKind::default(),
+            kinds: BTreeMap::new(),
             namespaces: Cache::default(),
             stock: Stock::default(),
 
@@ -161,6 +165,10 @@ impl Worker {
             (None, Link::Up) if self.registration.has_finalizer() => None,
             (None, Link::Up | Link::Connecting(_)) => Some("connecting".into()),
         }
+    }
+
+    pub fn lack_of(&self, kind: KindRef) -> Option<Lack> {
+        self.kinds.get(kind).cloned().unwrap_or_else(|| Some(Lack::Unreadable("it has not answered yet".into())))
     }
 
     pub fn holds(&self, place: &Place) -> bool {

@@ -11,6 +11,7 @@ use crate::{
         reference::Scope,
         step::{Notice, Task},
     },
+    kinds::KindRef,
     observe::{Change, Key, Name},
 };
 
@@ -59,7 +60,8 @@ impl Dispatcher {
             }
             WorkerInput::Policies(kind, change) => self.scheduler.apply_policies(name, kind, change),
             WorkerInput::Pods(change) => self.apply_pods(name, change, now),
-            WorkerInput::Jobs(change) => self.apply_worker_jobs(name, change, now),
+            WorkerInput::Jobs(change) => self.apply_worker_jobs(name, None, change, now),
+            WorkerInput::Workloads(kind, news) => self.apply_worker_kind(name, kind, news, now),
             WorkerInput::Stock(shelf, news) => self.apply_stock(Some(name), &shelf, news),
         }
         if was_ready != self.is_ready(name) {
@@ -102,12 +104,18 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn apply_worker_jobs(&mut self, name: &Name, change: Change<WorkerJob>, now: Timestamp) {
+    pub(super) fn apply_worker_jobs(
+        &mut self,
+        name: &Name,
+        kind: Option<KindRef>,
+        change: Change<WorkerJob>,
+        now: Timestamp,
+    ) {
         let Some(worker) = self.fleet.get_mut(name) else { return };
         if worker.registration.is_deleting {
             self.agenda.touch(Task::Worker(name.clone()));
         }
-        for (key, old) in worker.jobs.apply(change) {
+        for (key, old) in worker.jobs.apply(kind, change) {
             self.worker_job_changed(name, &key, old, now);
             self.account_for(name, &key);
             self.announce(name, &key, now);

@@ -49,7 +49,7 @@ impl User {
     }
 
     pub async fn may_get(&self, api: &Api, job: &Key, subresource: &str) -> Result<(), Refusal> {
-        let Key { namespace, name } = job;
+        let Key { namespace, name, .. } = job;
         let wish = json!({"verb": "get", "resource": "jobs", "subresource": subresource, "namespace": namespace, "name": name});
         self.review(api, wish, &format!("get jobs/{subresource} in the namespace {namespace}")).await
     }

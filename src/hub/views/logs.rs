@@ -50,7 +50,8 @@ async fn open(
     source: &Source,
     options: &LogOptions,
 ) -> Result<kube::client::Body, Error> {
-    let options = LogOptions { container: Some(source.container.clone()), previous: source.previous, ..*options };
+    let options =
+        LogOptions { container: Some(source.container.clone()), previous: source.previous, pod: None, ..*options };
     let path = options.add_to(PODS.at(&Key::new(namespace, &source.pod)) + "/log");
     Ok(worker.admitted(namespace, || worker.api.open(&path)).await?.into_body())
 }

@@ -24,7 +24,7 @@ use tokio::{
 
 use self::{front_proxy::FrontProxy, refusal::Refusal, slots::Slots};
 use super::{Hub, Message, Shared};
-use crate::{client::paths::JOBS, dispatch::HubJob, observe::Key};
+use crate::{client::workloads, dispatch::HubJob, observe::Key};
 
 /// It reads the loop's state, and sends the answer itself.
 pub type Question = Box<dyn FnOnce(&mut Hub, Timestamp) + Send>;
@@ -72,10 +72,12 @@ impl Views {
 
     /// A fresh read, since the cache may lack a new Job, or hold an earlier one of its name.
     async fn read_job(&self, key: &Key) -> Result<(Arc<HubJob>, String), Refusal> {
-        let found = self.shared.context.api.find(&JOBS.at(key)).await.map_err(Refusal::from_hub)?;
-        let json = found.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, format!("there is no Job {key}")))?;
-        let job = HubJob::decode(&json, &self.shared.claimed).map_err(|error| Refusal::from_hub(error.into()))?;
-        let foreign = || Refusal::bad_request(format!("the spec.managedBy of Job {key} does not name jobferry"));
+        let (api, what) = (&self.shared.context.api, format!("{} {}/{}", key.kind_name(), key.namespace, key.name));
+        let found = workloads::find(api, key).await.map_err(Refusal::from_hub)?;
+        let json = found.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, format!("there is no {what}")))?;
+        let json = workloads::with_record(api, key.kind, json).await.map_err(Refusal::from_hub)?;
+        let job = self.shared.decode_job(key, &json).map_err(|error| Refusal::from_hub(error.into()))?;
+        let foreign = || Refusal::bad_request(format!("the spec.managedBy of {what} does not name jobferry"));
         Ok((job.ok_or_else(foreign)?, json))
     }
 }

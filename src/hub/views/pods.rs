@@ -7,7 +7,7 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::refusal::Refusal;
 use crate::{
-    api::views::LogOptions,
+    api::{names, views::LogOptions},
     dispatch::{HubJob, Outcome, Status},
     observe::{Decoded, Meta, Name},
     text::clean,
@@ -21,6 +21,8 @@ pub struct JobPod {
     name: Name,
     created: Option<Timestamp>,
     index: Option<u32>,
+    /// The position of its pod set, in a workload that is no Job.
+    set: Option<u32>,
     phase: Phase,
     /// The default comes first.
     containers: Vec<Container>,
@@ -97,8 +99,8 @@ impl JobPod {
         };
         let mut containers: Vec<_> = spec.containers.into_iter().chain(spec.init_containers).map(with_state).collect();
         containers.sort_by_key(|container| Some(container.name.as_str()) != meta.annotation(DEFAULT_CONTAINER));
-        let index = meta.label(INDEX).and_then(|index| index.parse().ok());
-        Ok(Self { name: meta.name, created: meta.creation_timestamp, index, phase: status.phase, containers })
+        let [index, set] = [INDEX, names::POD_SET].map(|key| meta.label(key)?.parse().ok());
+        Ok(Self { name: meta.name, created: meta.creation_timestamp, index, set, phase: status.phase, containers })
     }
 
     fn container(&self, options: &LogOptions) -> Option<&Container> {
@@ -138,14 +140,16 @@ pub fn absence(job: &Status, why: &str) -> Refusal {
     }
 }
 
-/// An unfinished pod comes first, and in a failed Job a failed one. Then the lowest index, and then the newest.
+/// The first pod set with a log is chosen. In it, an unfinished pod comes first, and in a failed Job a failed one. Then the lowest index, and then the newest.
 pub fn choose(pods: &[JobPod], job: &Status, options: &LogOptions) -> Result<Source, Refusal> {
     let wants_failure = job.outcome() == Some(Outcome::Failure) && options.index.is_none();
     let rank = |pod: &&JobPod| {
         let is_failure = wants_failure && pod.phase == Phase::Failed;
-        (!pod.has_log(options), pod.phase != Phase::Unfinished, !is_failure, pod.index, Reverse(pod.created))
+        (!pod.has_log(options), pod.set, pod.phase != Phase::Unfinished, !is_failure, pod.index, Reverse(pod.created))
     };
-    let best = pods.iter().min_by_key(rank).ok_or_else(|| lack_of_pod(job, options.index))?;
+    let named = pods.iter().filter(|pod| options.pod.as_ref().is_none_or(|part| pod.name.contains(part)));
+    let lack = || if pods.is_empty() { lack_of_pod(job, options.index) } else { lack_of_name(pods, job) };
+    let best = named.min_by_key(rank).ok_or_else(lack)?;
     let container = started_container(best, job, options)?;
     let has_restarted = container.last_state.terminated.is_some();
     let pod = if options.previous && !has_restarted { predecessor(pods, best, options)? } else { best };
@@ -171,6 +175,11 @@ fn lack_of_pod(job: &Status, index: Option<u32>) -> Refusal {
     }
 }
 
+fn lack_of_name(pods: &[JobPod], job: &Status) -> Refusal {
+    let all: Vec<_> = pods.iter().map(|pod| &*pod.name).collect();
+    absence(job, &format!("no pod has such a name, only: {}", clean(&all.join(", "), MAX_CHOICE_BYTES)))
+}
+
 fn started_container<'a>(pod: &'a JobPod, job: &Status, options: &LogOptions) -> Result<&'a Container, Refusal> {
     let Some(container) = pod.container(options) else {
         let name = options.container.as_deref().unwrap_or_default();
@@ -187,7 +196,9 @@ fn started_container<'a>(pod: &'a JobPod, job: &Status, options: &LogOptions) ->
 
 /// With `restartPolicy: Never`, the run before is in another pod.
 fn predecessor<'a>(pods: &'a [JobPod], of: &JobPod, options: &LogOptions) -> Result<&'a JobPod, Refusal> {
-    let earlier = pods.iter().filter(|pod| pod.name != of.name && pod.index == of.index && pod.created <= of.created);
+    let earlier = pods
+        .iter()
+        .filter(|pod| pod.name != of.name && (pod.set, pod.index) == (of.set, of.index) && pod.created <= of.created);
     let failed = earlier.filter(|pod| pod.phase == Phase::Failed && pod.has_log(options));
     let none = || Refusal::bad_request(format!("pod {} has not restarted, and no pod failed before it", of.name));
     failed.max_by_key(|pod| pod.created).ok_or_else(none)

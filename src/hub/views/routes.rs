@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use axum::{
     Router,
-    extract::{FromRequestParts, Path, State},
+    extract::{FromRequestParts, Path, Query, State},
     response::{IntoResponse, Response},
     routing::get,
 };
 use http::{StatusCode, header, request::Parts};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Views, access::User, logs, refusal::Refusal};
@@ -36,17 +36,26 @@ pub fn all(views: Arc<Views>) -> Router {
         .with_state(views)
 }
 
-/// The Job that a path names.
+/// The Job that a path names, or with `?kind=jobset` the workload.
 pub struct NamedJob(pub Key);
 
-impl<S: Send + Sync> FromRequestParts<S> for NamedJob {
+#[derive(Deserialize)]
+struct NamedKind {
+    kind: Option<String>,
+}
+
+impl FromRequestParts<Arc<Views>> for NamedJob {
     type Rejection = Refusal;
 
-    async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self, Refusal> {
+    async fn from_request_parts(request: &mut Parts, state: &Arc<Views>) -> Result<Self, Refusal> {
+        let Query(NamedKind { kind }) =
+            Query::try_from_uri(&request.uri).map_err(|it| Refusal::bad_request(it.body_text()))?;
+        let unknown = || Refusal::bad_request("the hub has no such kind switched on");
+        let kind = kind.map(|name| state.shared.kinds.find(&name).ok_or_else(unknown)).transpose()?;
         let named = Path::<(String, String)>::from_request_parts(request, state).await.ok().map(|path| path.0);
         let named = named.filter(|(namespace, name)| is_dns_label(namespace) && name.split('.').all(is_dns_label));
         let (namespace, name) = named.ok_or_else(|| Refusal::bad_request("no Job can have this name"))?;
-        Ok(Self(Key::new(&namespace, &name)))
+        Ok(Self(Key { kind, ..Key::new(&namespace, &name) }))
     }
 }
 

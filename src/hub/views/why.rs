@@ -20,8 +20,8 @@ const MAX_TROUBLES: usize = 3;
 
 pub async fn explain(views: &Views, user: &User, key: &Key) -> Result<Why, Refusal> {
     let (job, json) = views.read_job(key).await?;
-    let mut why = summarize(&json, Timestamp::now()).map_err(|error| Refusal::from_hub(error.into()))?;
-    if may_have_trouble(&job.status) {
+    let mut why = summarize(key.kind, &json, Timestamp::now()).map_err(|error| Refusal::from_hub(error.into()))?;
+    if may_have_trouble(&job.status) || (key.kind.is_some() && job.place().is_some()) {
         let found = timeout(PODS_DEADLINE, troubles(views, user, &job)).await.ok().and_then(Result::ok);
         let unread = "Its pods could not be read just now; kubectl describe job shows their trouble.";
         why.summary.extend(found.unwrap_or(Vec::from_iter(job.place().map(|_| unread.into()))));

@@ -1,15 +1,18 @@
 //! The JSON that makes a mirror and keeps it current.
 
+mod workload;
+
 use serde_json::{Map, Value, json, value::RawValue};
 
+pub use self::workload::edit;
 use super::job::HubJob;
 use crate::{
-    api::names,
+    api::names::{self, KUEUE},
+    kinds::KindRef,
     observe::{Decoded, Labels, Meta},
     placement::{GENERATED_LABELS, HOSTNAME, Size, spell},
 };
 
-const KUEUE: &str = "kueue.x-k8s.io";
 /// With a key from these domains, a tool on the worker would take the mirror for its own.
 const CLAIMING_DOMAINS: [&str; 3] = [KUEUE, "argocd.argoproj.io", "fluxcd.io"];
 /// Keys that Argo CD and `kubectl apply --prune` claim by, and keys that only we may set.
@@ -55,7 +58,44 @@ fn is_under(key: &str, domain: &str) -> bool {
     subdomain.is_some_and(|subdomain| subdomain.is_empty() || subdomain.ends_with('.'))
 }
 
+/// The labels of a mirror and its pods.
+struct Stamps([(String, String); 3]);
+
+impl Stamps {
+    fn metadata(&self, job: &HubJob, is_generated: impl Fn(&str) -> bool) -> Decoded<Value> {
+        let [mut labels, mut annotations]: [Labels; 2] = serde_json::from_str(&job.source.metadata)?;
+        labels.retain(|key, _| !is_generated(key));
+        labels.extend(self.0.clone());
+        let key = &job.id.key;
+        annotations.insert(names::MIRROR_OF.into(), key.to_string());
+        annotations.insert(names::GENERATION.into(), job.generation.to_string());
+        Ok(json!({"name": key.name, "namespace": key.namespace, "labels": labels, "annotations": annotations}))
+    }
+
+    /// `selector` is the text of the selector that the template has to match.
+    fn mark_pods(&self, template: &mut Value, is_generated: impl Fn(&str) -> bool, selector: &str) {
+        let pod = &mut template["metadata"];
+        let mut labels = pod["labels"].as_object().cloned().unwrap_or_default();
+        // Kueue also claims single pods. The other tools leave pods with an owner alone.
+        labels.retain(|key, _| !is_generated(key) && (!is_under(key, KUEUE) || selector.contains(key)));
+        labels.extend(self.0.clone().map(|(key, value)| (key, value.into())));
+        pod["labels"] = labels.into();
+        if let Some(annotations) = pod.get_mut("annotations").and_then(Value::as_object_mut) {
+            annotations.retain(|key, _| !is_under(key, KUEUE));
+        }
+    }
+}
+
 pub fn mirror(job: &HubJob, owner: &str, attempt: u32, is_held: bool, fitting: &Fitting) -> Decoded<Value> {
+    let ours = [(names::OWNER, owner), (names::JOB_UID, &job.id.uid), (names::ATTEMPT, &attempt.to_string())];
+    let stamps = Stamps(ours.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    match job.id.key.kind {
+        None => mirror_of_job(job, &stamps, is_held, fitting),
+        Some(kind) => workload::mirror(kind, job, &stamps, fitting.is_classless),
+    }
+}
+
+fn mirror_of_job(job: &HubJob, stamps: &Stamps, is_held: bool, fitting: &Fitting) -> Decoded<Value> {
     let mut spec: Map<String, Value> = serde_json::from_str(job.source.spec.get())?;
     spec.remove("managedBy");
     // With a TTL, the mirror could vanish before its result is copied, and run again.
@@ -66,9 +106,6 @@ pub fn mirror(job: &HubJob, owner: &str, attempt: u32, is_held: bool, fitting: &
         spec.remove("selector");
     }
     let is_generated = |key: &str| !is_manual && GENERATED_LABELS.contains(&key);
-    let ours = [(names::OWNER, owner), (names::JOB_UID, &job.id.uid), (names::ATTEMPT, &attempt.to_string())];
-    let ours = ours.map(|(key, value)| (key.to_owned(), value.to_owned()));
-
     let selector = spec.get("selector").map(Value::to_string).unwrap_or_default();
     let mut spec = Value::Object(spec);
     if is_manual {
@@ -76,35 +113,34 @@ pub fn mirror(job: &HubJob, owner: &str, attempt: u32, is_held: bool, fitting: &
         spec["selector"]["matchLabels"][names::JOB_UID] = json!(job.id.uid);
     }
     fit(&mut spec, job, fitting);
-    let pod = &mut spec["template"]["metadata"];
-    let mut pod_labels: Labels = serde_json::from_value::<Option<_>>(pod["labels"].take())?.unwrap_or_default();
-    // Kueue also claims single pods. The other tools leave pods with an owner alone.
-    pod_labels.retain(|key, _| !is_generated(key) && (!is_under(key, KUEUE) || selector.contains(key)));
-    pod_labels.extend(ours.clone());
-    pod["labels"] = json!(pod_labels);
-    if let Some(annotations) = pod.get_mut("annotations").and_then(Value::as_object_mut) {
-        annotations.retain(|key, _| !is_under(key, KUEUE));
-    }
+    stamps.mark_pods(&mut spec["template"], is_generated, &selector);
 
-    let [mut labels, mut annotations]: [Labels; 2] = serde_json::from_str(&job.source.metadata)?;
-    labels.retain(|key, _| !is_generated(key));
-    labels.extend(ours);
-    annotations.insert(names::MIRROR_OF.into(), job.id.key.to_string());
-    annotations.insert(names::GENERATION.into(), job.generation.to_string());
-    annotations.extend(is_held.then(|| (names::HELD.into(), "true".into())));
-    annotations.extend(fitting.narrowed_to.map(|pods| (names::NARROWED_TO.into(), pods.to_string())));
-    let key = &job.id.key;
-    let metadata = json!({"name": key.name, "namespace": key.namespace, "labels": labels, "annotations": annotations});
+    let mut metadata = stamps.metadata(job, is_generated)?;
+    let narrowed = fitting.narrowed_to.map(|pods| (names::NARROWED_TO, pods.to_string()));
+    for (key, value) in narrowed.into_iter().chain(is_held.then(|| (names::HELD, "true".into()))) {
+        metadata["annotations"][key] = value.into();
+    }
     Ok(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}))
+}
+
+/// Admission derives the first two from the worker's class, and refuses a pod whose own differ.
+fn drop_priority(pod: &mut Value, is_classless: bool) {
+    let dropped = ["priority", "preemptionPolicy"].into_iter().chain(is_classless.then_some("priorityClassName"));
+    dropped.for_each(|field| _ = pod.as_object_mut().and_then(|pod| pod.remove(field)));
+}
+
+/// A merge patch.
+pub fn suspension(kind: Option<KindRef>, is_suspended: bool) -> Value {
+    let Some(kind) = kind else { return json!({"spec": {"suspend": is_suspended}}) };
+    let mut patch = json!({});
+    kind.suspend.set(&mut patch, is_suspended.into());
+    patch
 }
 
 fn fit(spec: &mut Value, job: &HubJob, fitting: &Fitting) {
     fitting.narrowed_to.iter().for_each(|pods| spec["parallelism"] = json!(pods));
     let pod = &mut spec["template"]["spec"];
-    // Admission derives the first two from the worker's class, and refuses a pod whose own differ.
-    let dropped =
-        ["priority", "preemptionPolicy"].into_iter().chain(fitting.is_classless.then_some("priorityClassName"));
-    dropped.for_each(|field| _ = pod.as_object_mut().and_then(|pod| pod.remove(field)));
+    drop_priority(pod, fitting.is_classless);
 
     let mut resources = job.template.resources.clone();
     fitting.size.apply(&mut resources);
@@ -126,8 +162,13 @@ fn fit(spec: &mut Value, job: &HubJob, fitting: &Fitting) {
     }
 }
 
-/// A merge patch with the Job's mutable fields.
+/// A merge patch with the Job's mutable fields. For another kind it only releases the mirror; see [`edit`].
 pub fn update(job: &HubJob, seconds_spent: u64, narrowed_to: Option<u32>, release: bool) -> Value {
+    if job.workload.is_some() {
+        let mut patch = suspension(job.id.key.kind, false);
+        patch["metadata"]["annotations"][names::HELD] = Value::Null;
+        return patch;
+    }
     let spec = &job.spec;
     let mut patch = json!({
         "metadata": {"annotations": {

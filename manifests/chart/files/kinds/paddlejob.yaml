@@ -1,0 +1,16 @@
+kind: PaddleJob
+apiVersion: kubeflow.org/v1
+plural: paddlejobs
+managedBy: spec.runPolicy.managedBy
+claim: kueue.x-k8s.io/multikueue
+suspend: spec.runPolicy.suspend
+record: Conditions
+podSets:
+  - each: spec.paddleReplicaSpecs.*
+    template: template
+    count:
+      - field: replicas
+strip: [spec.runPolicy.ttlSecondsAfterFinished]
+stopped: {condition: Suspended}
+succeeded: {condition: Succeeded}
+failed: {condition: Failed}
