@@ -139,7 +139,7 @@ spec:
           args:
             - agent
             - --listen=:9446
-          image: jobferry:0.3.0
+          image: jobferry:0.4.0
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

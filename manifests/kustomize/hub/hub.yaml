@@ -256,7 +256,7 @@ spec:
             - --listen=:8080
             - --managed-by=jobferry.io/dispatcher
             - --views-listen=:8443
-          image: jobferry:0.3.0
+          image: jobferry:0.4.0
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
