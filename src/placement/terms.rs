@@ -79,6 +79,10 @@ pub struct Ticket {
     pub arrival: u64,
 }
 
+impl Ticket {
+    pub(super) const FIRST: Self = Self { created: Timestamp::MIN, arrival: 0 };
+}
+
 impl Terms {
     pub fn has_companions(&self) -> bool {
         !self.companions.is_empty()

@@ -66,14 +66,26 @@ pub struct Account {
     pub coming: Totals,
     /// Its claimants, the earliest first.
     pub claims: BTreeMap<u64, (Uid, Claim)>,
-    /// If it has a limit, its Jobs that can move: the lowest priority first, and then the youngest.
+    /// The numbers of those claims that were not preempted for.
+    pub reserving: BTreeSet<u64>,
+    /// Its Jobs that count against its limit and can move: the lowest priority first, and then the youngest.
     pub movable: BTreeSet<(Reverse<Turn>, Uid)>,
     /// Its placed Jobs that may run more pods once it uses less.
-    pub narrowed: BTreeMap<Uid, ArcIntern<Template>>,
+    pub narrowed: BTreeMap<Turn, Narrowed>,
     pub groups: BTreeSet<GroupId>,
+    /// Some of its guarantee is neither used nor preempted for.
+    pub is_under_guarantee: bool,
     share: f64,
     awake: BTreeMap<Turn, Entry>,
     rank: Option<Rank>,
+}
+
+#[derive(Debug)]
+pub struct Narrowed {
+    pub job: Uid,
+    pub template: ArcIntern<Template>,
+    /// For now it gets only pods that the guarantee covers.
+    pub needs_cover: bool,
 }
 
 impl Rank {
@@ -89,6 +101,21 @@ impl Account {
 
     pub fn guarantee(&self) -> Option<&Ceilings> {
         self.payer.queue().map(|rules| &rules.guaranteed).filter(|guarantee| !guarantee.is_empty())
+    }
+
+    /// Its claims before this number that were not preempted for.
+    pub fn reservations(&self, before: u64) -> impl Iterator<Item = &(Uid, Claim)> {
+        self.reserving.range(..before).filter_map(|number| self.claims.get(number))
+    }
+
+    pub fn is_limited_in(&self, request: &Resources) -> bool {
+        self.limit().is_some_and(|limit| limit.names().any(|name| request.get(name) > 0))
+    }
+
+    fn has_guarantee_left(&self) -> bool {
+        let is_left =
+            |all: &Ceilings, name| Some(self.used.get(name) + self.coming.get(name)) < all.get(name).map(i128::from);
+        self.guarantee().is_some_and(|all| all.names().any(|name| is_left(all, name)))
     }
 
     /// How many such pods its limit allows, if so much is `used`.
@@ -132,9 +159,11 @@ impl Accounts {
             claimed: Totals::default(),
             coming: Totals::default(),
             claims: BTreeMap::new(),
+            reserving: BTreeSet::new(),
             movable: BTreeSet::new(),
             narrowed: BTreeMap::new(),
             groups: BTreeSet::new(),
+            is_under_guarantee: true,
             share: 0.0,
             awake: BTreeMap::new(),
             rank: None,
@@ -158,6 +187,7 @@ impl Accounts {
     /// Its use has changed.
     pub fn recount(&mut self, id: AccountId) {
         self.all[id].share = self.all[id].dominant_share(&self.fleet);
+        self.all[id].is_under_guarantee = self.all[id].has_guarantee_left();
         self.unranked.insert(id);
     }
 

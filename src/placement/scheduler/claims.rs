@@ -3,18 +3,20 @@
 //! A Job gets a claim when it preempts, and when a Job behind it in line is about to pass it. Where
 //! no Job is passed, nothing stands idle.
 
+use std::cmp::Reverse;
+
 use internment::ArcIntern;
 use jiff::Timestamp;
 
 use super::{
     Scheduler,
     account::{AccountId, Rank},
-    line::{Group, GroupId, HoldUp, unset},
+    line::{Group, GroupId, HoldUp, Listener, unset},
 };
 use crate::{
     observe::{Name, Uid},
     placement::{
-        Template,
+        Template, Ticket,
         site::{Layout, Promise, PromisedSet, Role, Tier, earmark, total},
     },
 };
@@ -97,6 +99,7 @@ impl Scheduler {
     fn book_claim(&mut self, job: &Uid, claim: Claim) {
         self.charge_claim(&claim, 1);
         self.accounts[claim.account].claims.insert(claim.number, (job.clone(), claim.clone()));
+        self.accounts[claim.account].reserving.extend((!claim.is_preempting).then_some(claim.number));
         self.claims.insert(job.clone(), claim);
     }
 
@@ -119,6 +122,7 @@ impl Scheduler {
         let Some(claim) = self.claims.remove(job) else { return };
         self.charge_claim(&claim, -1);
         self.accounts[claim.account].claims.remove(&claim.number);
+        self.accounts[claim.account].reserving.remove(&claim.number);
         self.accounts.relieved.insert(claim.account);
         self.accounts.close(claim.account);
         if let Some(site) = claim.worker.as_ref().and_then(|worker| self.site_mut(worker)) {
@@ -137,7 +141,7 @@ impl Scheduler {
 
     /// Moves a reservation to the nodes that are now closest to having room, or ends one that cannot be met.
     pub(super) fn renew_reservation(&mut self, id: GroupId) {
-        let job = self.line.groups[id].first().1.clone();
+        let Some(job) = self.line.groups[id].owner.clone() else { return };
         let Some(claim) = self.claims.get(&job) else { return };
         let (pods, site) = (claim.pods, claim.worker.as_ref().and_then(|worker| self.position(worker).ok()));
         if site.is_some_and(|site| std::mem::replace(&mut self.sites[site].is_reservation_current, true)) {
@@ -182,10 +186,11 @@ impl Scheduler {
         if account.limit().is_none() {
             return false;
         }
-        let holder = account.claims.values().find(|(_, claim)| claim.worker.is_none());
+        let holder = account.reservations(u64::MAX).find(|(_, claim)| claim.worker.is_none());
         let (holder, floor) = (holder.map(|(job, _)| job.clone()), holder.map(|(_, claim)| claim.priority));
         let is_eager = |group: &Group| group.hold_up == Some(HoldUp::Limit) && self.claim_of(group).is_none();
-        let ahead = self.ahead_of(passer, floor, account.groups.iter().copied(), is_eager);
+        let at_limit = account.groups.iter().copied().filter(|id| self.line.at_limit.contains(*id));
+        let ahead = self.ahead_of(passer, floor, at_limit, is_eager);
         let Some(id) = ahead.into_iter().find(|id| self.could_run(*id)) else { return false };
         holder.iter().for_each(|job| self.cancel_claim(job));
         self.claim(id, None, self.line.groups[id].need.least_pods(), false);
@@ -200,15 +205,21 @@ impl Scheduler {
         groups: impl Iterator<Item = GroupId>,
         is_eager: impl Fn(&Group) -> bool,
     ) -> Vec<GroupId> {
-        let groups = groups.map(|id| (id, &self.line.groups[id]));
-        let eager =
-            groups.filter(|(_, group)| Some(group.priority) > floor && group.awake.is_none() && is_eager(group));
+        // This spares a look at most groups.
+        let may_be_ahead = |other: &Listener| {
+            let (is_owed, turn) =
+                (self.accounts[other.account].is_under_guarantee, (Reverse(other.priority), Ticket::FIRST));
+            Some(other.priority) > floor
+                && (other.account == account || self.accounts[other.account].rank(turn, is_owed) < rank)
+        };
+        let groups = groups.filter(|id| self.line.listener(*id).is_some_and(may_be_ahead));
         // Within one Queue, it does not matter whom the guarantee covers.
         let is_ahead = |group: &Group| {
             if group.account == account { group.turn() < rank.turn() } else { self.rank_of(group) < rank }
         };
-        let mut ahead: Vec<_> =
-            eager.filter(|(_, group)| is_ahead(group)).map(|(id, group)| (self.rank_of(group), id)).collect();
+        let groups = groups.map(|id| (id, &self.line.groups[id]));
+        let eager = groups.filter(|(_, group)| group.awake.is_none() && is_ahead(group) && is_eager(group));
+        let mut ahead: Vec<_> = eager.map(|(id, group)| (self.rank_of(group), id)).collect();
         ahead.sort_unstable();
         ahead.into_iter().map(|(_, id)| id).collect()
     }

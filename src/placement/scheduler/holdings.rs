@@ -7,13 +7,13 @@ use jiff::Timestamp;
 
 use super::{
     Grant, Scheduler, Verdict,
-    account::{AccountId, Entry, Rank, Turn},
+    account::{AccountId, Entry, Narrowed, Rank, Turn},
 };
 use crate::{
     observe::Uid,
     placement::{
         Site, Template, Terms, Ticket,
-        site::{Promise, PromisedSet, Role, Tier, include},
+        site::{Promise, PromisedSet, Role, Sketch, Tier, include},
     },
 };
 
@@ -76,6 +76,10 @@ impl Holding {
 }
 
 impl Held {
+    fn narrowed(&self, job: &Uid, needs_cover: bool) -> Narrowed {
+        Narrowed { job: job.clone(), template: self.template.clone(), needs_cover }
+    }
+
     fn promise(&self, site: &Site) -> Promise {
         let (holding, Terms { template, wishes, .. }) = (&self.holding, &self.holding.terms);
         let role = match holding.tenure {
@@ -169,16 +173,16 @@ impl Scheduler {
         if holding.tenure == Tenure::Leaving {
             account.leaving.add(held.template.request(), pods);
         }
-        if account.limit().is_some() && holding.tenure == Tenure::Movable {
+        if account.is_limited_in(held.template.request()) && holding.tenure == Tenure::Movable {
             include(&mut account.movable, (Reverse(holding.turn()), job.clone()), sign > 0);
         }
         self.accounts.recount(held.account);
         if sign < 0 {
             self.accounts.lull(held.account, &holding.turn());
-            self.accounts[held.account].narrowed.remove(job);
+            self.accounts[held.account].narrowed.remove(&holding.turn());
             self.site_mut(&holding.grant.worker).map(|site| site.narrowed.remove(job));
         } else if holding.is_narrowed() {
-            self.accounts[held.account].narrowed.insert(job.clone(), held.template.clone());
+            self.accounts[held.account].narrowed.insert(holding.turn(), held.narrowed(job, false));
             self.refit_later(job);
         }
     }
@@ -186,7 +190,8 @@ impl Scheduler {
     fn renew_promise(&mut self, index: usize, job: &Uid, held: &Held) {
         let site = self.unsettle(index);
         site.room.promise(job, Some(held.promise(site)));
-        site.narrowed.extend(held.holding.is_narrowed().then(|| job.clone()));
+        site.narrowed
+            .extend(held.holding.is_narrowed().then(|| (job.clone(), Sketch::of([&held.template].into_iter()))));
     }
 
     /// The worker is new, or its policies give pods other shapes.
@@ -216,8 +221,12 @@ impl Scheduler {
         let allowed = self.allowed_width(held, &self.sites[site]);
         let width = due_width(job, holding, &self.sites[site], allowed);
         let awaits_allowance = allowed < holding.wanted && (width >= allowed || holding.terms.wishes.is_gang);
+        let needs_cover = !holding.terms.wishes.is_gang && self.has_displaced(account, &self.sites[site]);
         let narrowed = &mut self.accounts[account].narrowed;
-        _ = if awaits_allowance { narrowed.insert(job.clone(), held.template.clone()) } else { narrowed.remove(job) };
+        _ = match awaits_allowance {
+            true => narrowed.insert(holding.turn(), held.narrowed(job, needs_cover)),
+            false => narrowed.remove(&holding.turn()),
+        };
         if width == holding.running() {
             return;
         }
@@ -230,12 +239,16 @@ impl Scheduler {
         self.verdicts.push(Verdict::Resized(job.clone(), width));
     }
 
+    /// Whether Jobs that are leaving a worker may be doing so for an account's guarantee.
+    fn has_displaced(&self, account: AccountId, site: &Site) -> bool {
+        self.accounts[account].guarantee().is_some() && site.room.leaving > 0
+    }
+
     /// How many pods its Queue lets it run.
     fn allowed_width(&self, Held { holding, template, account }: &Held, site: &Site) -> u32 {
         let (mut more, entitled) = (self.allowance(*account, template, None), self.entitled(*account, template, None));
         // What the guarantee covers comes first. The rest has to wait its turn, behind the Jobs that it displaced.
-        let has_displaced = self.accounts[*account].guarantee().is_some() && site.room.leaving > 0;
-        if !holding.terms.wishes.is_gang && (entitled > 0 || has_displaced) {
+        if !holding.terms.wishes.is_gang && (entitled > 0 || self.has_displaced(*account, site)) {
             more = more.min(entitled);
         }
         holding.charged().saturating_add(more).min(holding.wanted)

@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 use super::{
     account::{AccountId, Accounts, Entry, Turn},
     explain::Telling,
+    rights::level,
 };
 use crate::{
     observe::Uid,
@@ -34,6 +35,11 @@ pub struct Line {
     pub groups: Slab<Group>,
     ids: HashMap<GroupKey, GroupId>,
     members: HashMap<Uid, (GroupId, Ticket)>,
+    /// By group, for those that hear of all freed room. There may be many Jobs that have preempted, so each of
+    /// those hears only of its own nodes.
+    listeners: Vec<Option<Listener>>,
+    /// Groups whose Queue's limit was in their way when they were tried, whatever else was.
+    pub at_limit: FixedBitSet,
     /// Groups that were tried in vain.
     pub blocked: FixedBitSet,
     /// Blocked groups that have no reason yet.
@@ -69,11 +75,18 @@ pub struct Group {
     /// Its bounds include the Jobs that its Queue's guarantee lets it displace.
     pub is_reclaiming: bool,
     pub hold_up: Option<HoldUp>,
-    /// Its Queue's limit was in its way when it was tried, whatever else was.
-    pub lacks_allowance: bool,
     pub telling: Telling,
     /// Its place among those to be tried, while it is awake.
     pub awake: Option<Turn>,
+}
+
+/// What is read of every group whenever room is freed. It is kept apart, so that all of it lies close together.
+#[derive(Debug)]
+pub struct Listener {
+    sketch: Sketch,
+    pub account: AccountId,
+    pub priority: i32,
+    is_reclaiming: bool,
 }
 
 /// The most pods of a group's smallest size that one worker can take. With companions, a bound only says whether
@@ -122,7 +135,7 @@ impl Group {
     /// A node of this worker takes so many of its pods as it is, and so many by preempting.
     pub fn raise_nodes(&mut self, site: usize, (free, preempted): (u32, u32)) {
         let (has_companions, outlook) = (self.has_companions(), &mut self.outlooks[site]);
-        if outlook.is_open == Some(false) || preempted == 0 {
+        if preempted == 0 {
             return;
         }
         outlook.on_nodes = outlook.on_nodes.saturating_add(free);
@@ -143,7 +156,18 @@ impl Group {
 
     /// Whether a node may take one of its pods, by a rough test that does not know its own claim.
     pub fn may_fit(&self, prospect: &mut Prospect) -> bool {
-        prospect.may_fit(&self.sketch, if self.is_reclaiming { i64::MAX } else { self.priority.into() })
+        prospect.may_fit(&self.sketch, self.level())
+    }
+
+    pub fn level(&self) -> i64 {
+        level(self.priority, self.is_reclaiming)
+    }
+}
+
+impl Listener {
+    /// As [`Group::may_fit`].
+    pub fn may_fit(&self, prospect: &mut Prospect) -> bool {
+        prospect.may_fit(&self.sketch, level(self.priority, self.is_reclaiming))
     }
 }
 
@@ -160,6 +184,35 @@ impl Line {
 
     pub fn group_of(&self, job: &Uid) -> Option<GroupId> {
         self.members.get(job).map(|(group, _)| *group)
+    }
+
+    pub fn listener(&self, id: GroupId) -> Option<&Listener> {
+        self.listeners.get(id)?.as_ref()
+    }
+
+    pub fn listeners(&self) -> impl Iterator<Item = (GroupId, &Listener)> {
+        self.listeners.iter().enumerate().filter_map(|(id, listener)| Some((id, listener.as_ref()?)))
+    }
+
+    /// Brings a group's listener in line with it.
+    fn tune(&mut self, id: GroupId) {
+        let group = self.groups.get(id).filter(|group| group.hold_up != Some(HoldUp::Victims));
+        self.listeners.resize_with(self.listeners.len().max(id + 1), || None);
+        self.listeners[id] = group.map(|&Group { ref sketch, account, priority, is_reclaiming, .. }| Listener {
+            sketch: sketch.clone(),
+            account,
+            priority,
+            is_reclaiming,
+        });
+    }
+
+    /// Returns what it was before.
+    pub fn set_reclaiming(&mut self, id: GroupId, is_reclaiming: bool) -> bool {
+        let before = std::mem::replace(&mut self.groups[id].is_reclaiming, is_reclaiming);
+        if before != is_reclaiming {
+            self.tune(id);
+        }
+        before
     }
 
     pub fn has(&self, job: &Uid, need: &Need) -> bool {
@@ -185,7 +238,6 @@ impl Line {
                 is_unsure: true,
                 is_reclaiming: false,
                 hold_up: None,
-                lacks_allowance: false,
                 telling: Telling::default(),
                 awake: None,
             })
@@ -196,6 +248,7 @@ impl Line {
         group.telling.untold.insert(job.clone());
         self.members.insert(job.clone(), (id, ticket));
         self.joined.insert(id);
+        self.tune(id);
         self.wake(id, accounts);
         id
     }
@@ -216,7 +269,9 @@ impl Line {
         accounts[group.account].groups.remove(&id);
         accounts.close(group.account);
         self.ids.remove(&(group.need, group.owner));
-        [&mut self.blocked, &mut self.stale, &mut self.doubted].into_iter().for_each(|groups| unset(groups, id));
+        self.tune(id);
+        let sets = [&mut self.blocked, &mut self.stale, &mut self.doubted, &mut self.at_limit];
+        sets.into_iter().for_each(|groups| unset(groups, id));
         [&mut self.unexplained, &mut self.joined].into_iter().for_each(|groups| _ = groups.remove(&id));
     }
 
@@ -232,6 +287,7 @@ impl Line {
         let own = self.join(&job, ticket, (need, Some(job.clone())), accounts, 0);
         let group = &mut self.groups[own];
         (group.outlooks, group.leads, group.is_reclaiming) = known;
+        self.tune(own);
         own
     }
 
@@ -252,11 +308,12 @@ impl Line {
     }
 
     pub fn set_hold_up(&mut self, id: GroupId, hold_up: Option<HoldUp>) {
-        let group = &mut self.groups[id];
-        group.hold_up = hold_up;
+        if std::mem::replace(&mut self.groups[id].hold_up, hold_up) != hold_up {
+            self.tune(id);
+        }
         let Some(hold_up) = hold_up else { return unset(&mut self.blocked, id) };
         self.blocked.grow_and_insert(id);
-        match group.telling.hold_up {
+        match self.groups[id].telling.hold_up {
             None => _ = self.unexplained.insert(id),
             Some(told) if told != hold_up => self.stale.grow_and_insert(id),
             Some(_) => {}

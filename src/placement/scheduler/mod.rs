@@ -128,7 +128,7 @@ impl Scheduler {
             && self.sites[index].policies.apply(kind, change)
         {
             self.renew_promises(index);
-            self.sites[index].narrowed.clone().iter().for_each(|job| self.refit_later(job));
+            self.sites[index].narrowed.clone().keys().for_each(|job| self.refit_later(job));
             self.reconsider(worker);
         }
     }

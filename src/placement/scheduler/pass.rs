@@ -9,11 +9,14 @@ use super::{
     Bars, Grant, Holding, Scheduler, Tenure, Verdict,
     account::Entry,
     holdings::is_strict,
-    line::{GroupId, HoldUp, Outlook},
+    line::{Group, GroupId, HoldUp, Outlook},
     offers::{Offer, Search},
     preempt::Plan,
 };
-use crate::placement::{Need, Site, Template, site::Tier};
+use crate::placement::{
+    Need, Site, Template,
+    site::{FREE, Tier},
+};
 
 /// About twenty times what the search for victims takes for one Job.
 const PAUSE_PER_SEARCHED_JOB: Duration = Duration::from_micros(3);
@@ -68,7 +71,9 @@ impl Scheduler {
         let (choice, searched) = (search.choose(is_patient), search.searched_jobs);
         let lacks_allowance = search.allowance(&search.group.smallest) < search.wanted;
         drop(search);
-        (self.line.groups[id].outlooks, self.line.groups[id].lacks_allowance) = (outlooks, lacks_allowance);
+        self.line.groups[id].outlooks = outlooks;
+        self.line.at_limit.grow(id + 1);
+        self.line.at_limit.set(id, lacks_allowance);
         match choice {
             Choice::Place(offer) => self.place(id, offer, now),
             Choice::Preempt(plan) => self.preempt(id, plan, now),
@@ -96,19 +101,17 @@ impl Scheduler {
     fn check_outlooks(&mut self, id: GroupId, bars: Bars) {
         let group = &self.line.groups[id];
         let is_reclaiming = self.is_entitled(group) && self.may_reclaim(group.first().1);
-        if !std::mem::replace(&mut self.line.groups[id].is_reclaiming, is_reclaiming) && is_reclaiming {
+        if !self.line.set_reclaiming(id, is_reclaiming) && is_reclaiming {
             self.forget_victims(id, 0..self.sites.len());
         }
         let claimed = self.claim_of(&self.line.groups[id]).filter(|claim| claim.is_preempting);
         let claimed = claimed.and_then(|claim| self.position(claim.worker.as_ref()?).ok());
         let group = &mut self.line.groups[id];
         claimed.into_iter().for_each(|site| group.outlooks[site] = Outlook::UNKNOWN);
-        for (site, outlook) in self.sites.iter().zip(&mut group.outlooks).filter(|each| each.1.is_open.is_none()) {
-            *outlook = match bar(site, &group.need, &group.smallest, bars) {
-                Some(_) => Outlook::BARRED,
-                None if site.has_pools() => Outlook { is_open: Some(true), ..Outlook::UNKNOWN },
-                None => Outlook { is_open: Some(true), in_pools: 0, ..Outlook::UNKNOWN },
-            };
+        for (index, site) in self.sites.iter().enumerate() {
+            if group.outlooks[index].is_open.is_none() {
+                group.outlooks[index] = first_outlook(site, group, bars);
+            }
         }
     }
 
@@ -187,6 +190,24 @@ impl Search<'_> {
             (None, None) if self.allowance(&self.group.smallest) < least => Choice::Wait(HoldUp::Limit),
             (None, None) => Choice::Wait(HoldUp::Room),
         }
+    }
+}
+
+/// What can be told of a worker without a search.
+fn first_outlook(site: &Site, group: &Group, bars: Bars) -> Outlook {
+    if bar(site, &group.need, &group.smallest, bars).is_some() {
+        return Outlook::BARRED;
+    }
+    // The rough test knows neither the Job's own claim, nor that one set may use a pool and another a node.
+    let is_unclear = group.owner.as_ref().is_some_and(|job| site.room.id(job).is_some())
+        || (group.has_companions() && site.has_pools());
+    let may_fit = |level| is_unclear || site.room.may_fit(&group.sketch, level);
+    let (by_preempting, bound) = (may_fit(group.level()), |may_fit| if may_fit { u32::MAX } else { 0 });
+    Outlook {
+        is_open: Some(true),
+        on_nodes: bound(by_preempting && may_fit(FREE)),
+        in_pools: bound(site.has_pools()),
+        by_preempting: bound(by_preempting),
     }
 }
 

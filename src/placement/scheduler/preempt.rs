@@ -158,8 +158,9 @@ impl<'a> Search<'a> {
             self.outlooks[index].by_preempting = lasting;
             return None;
         }
+        let hopeful = site.room.hopeful_nodes(&probe, right.level());
         let mut clearing = Clearing::new(&site.room, probe, right, self.outlooks[index].on_nodes, self.now);
-        let (possible, seen) = clearing.survey(most);
+        let (possible, seen) = clearing.survey(&hopeful, most);
         self.searched_jobs += seen.max(JOBS_PER_WORKER);
         if possible < most && right.is_reclaiming == group.is_reclaiming {
             self.outlooks[index].by_preempting = possible;
@@ -211,8 +212,7 @@ impl<'a> Search<'a> {
                 );
                 Mate { job, template, pods: holding.charged(), cost }
             });
-        let claims = account.claims.range(..own).map(|(_, claim)| claim);
-        let reserving = claims.filter(|(_, claim)| !claim.is_preempting && claim.priority < group.priority);
+        let reserving = account.reservations(own).filter(|(_, claim)| claim.priority < group.priority);
         reserving
             .map(|(job, Claim { template, pods, .. })| Mate { job, template, pods: *pods, cost: Cost::NONE })
             .chain(placed)

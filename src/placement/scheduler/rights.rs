@@ -64,7 +64,8 @@ impl Scheduler {
     }
 
     pub(super) fn is_entitled(&self, group: &Group) -> bool {
-        self.accounts[group.account].guarantee().is_some()
+        (group.owner.is_some() || self.accounts[group.account].is_under_guarantee)
+            && self.accounts[group.account].guarantee().is_some()
             && self.entitled(group.account, &group.smallest, self.claim_of(group)) >= group.need.least_pods()
     }
 
@@ -82,6 +83,10 @@ impl Scheduler {
     }
 }
 
+pub fn level(priority: i32, is_reclaiming: bool) -> i64 {
+    if is_reclaiming { i64::MAX } else { priority.into() }
+}
+
 pub fn amount(template: &Template, pods: u32, resource: &ResourceName) -> i128 {
     i128::from(template.request().get(resource)) * i128::from(pods)
 }
@@ -90,6 +95,11 @@ impl<'a> Right<'a> {
     /// Whether it can matter among Jobs with at least this priority.
     pub fn reaches(&self, lowest_priority: Option<i32>) -> bool {
         lowest_priority.is_some_and(|lowest| self.is_reclaiming || lowest < self.priority)
+    }
+
+    /// It displaces no Job at this level or above.
+    pub fn level(&self) -> i64 {
+        level(self.priority, self.is_reclaiming)
     }
 
     pub fn is_above(&self, other: &Promise) -> bool {

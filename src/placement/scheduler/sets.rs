@@ -61,8 +61,9 @@ impl<'a> Search<'a> {
         let [nodes, pools] = step.probes;
         let in_pools = pools.pack(step.pods);
         let pods = step.pods - total(&in_pools);
+        let hopeful = room.hopeful_nodes(&nodes, right.level());
         let mut clearing = Clearing::new(room, nodes, right, u32::MAX, self.now);
-        clearing.survey(pods);
+        clearing.survey(&hopeful, pods);
         let cleared = clearing.clear(pods, victims.iter().map(|(id, _)| *id));
         *victims = clearing.victims().collect();
         [clearing.seats(cleared), in_pools]

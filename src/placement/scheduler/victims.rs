@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::rights::{Right, Toll};
 use crate::placement::{
     Template, Ticket,
-    site::{Probe, Promise, Resident, Role, Room, Seats, Shortfall, Slot, TenantId, fill},
+    site::{Probe, Promise, Resident, Role, Room, Seats, Shortfall, Slot, TenantId, VACATED, fill},
 };
 
 /// Nodes are surveyed from the most promising on, until there are this many more than needed to choose from.
@@ -130,7 +130,8 @@ impl<'a, 'p> Clearing<'a, 'p> {
         // Their room costs nothing. After a restart, they are also the victims of the Job's earlier plan.
         if right.may_preempt {
             clearing.gone = room.departing.iter().copied().collect();
-            let gain = clearing.gain(clearing.gone.ones(), &|_| false, &is_among(&clearing.gone));
+            let vacated = room.hopeful_nodes(&clearing.probe, VACATED);
+            let gain = clearing.gain_on(vacated.ones(), &|_| false, &is_among(&clearing.gone));
             clearing.pods = pods.saturating_add(gain);
         }
         clearing.candidates = clearing.gone.clone();
@@ -138,11 +139,14 @@ impl<'a, 'p> Clearing<'a, 'p> {
     }
 
     /// How many pods fit without all who may be displaced; the count may stop at `most`. Also how many Jobs it saw.
-    pub fn survey(&mut self, most: u32) -> (u32, usize) {
-        let (room, right, mut seen) = (self.room, self.right, 0);
-        for (id, other) in room.yielding().take_while(|(_, other)| right.reaches(Some(other.priority))) {
-            seen += 1;
-            if room.tenants[id].slots().any(|slot| self.probe.has_hope(slot)) && right.covers(other) {
+    pub fn survey(&mut self, hopeful: &FixedBitSet, most: u32) -> (u32, usize) {
+        let (room, right) = (self.room, self.right);
+        let suspects = self.suspects(hopeful);
+        for id in suspects.ones() {
+            let tenant = &room.tenants[id];
+            if tenant.slots().any(|slot| hopeful.contains(slot))
+                && tenant.promise.as_ref().is_some_and(|other| right.covers(other))
+            {
                 self.candidates.grow_and_insert(id);
             }
         }
@@ -154,7 +158,8 @@ impl<'a, 'p> Clearing<'a, 'p> {
         if is_partial {
             order.sort_by_cached_key(|id| self.outlay(*id));
         }
-        for slot in order.into_iter().flat_map(|id| room.tenants[id].slots()).filter(|slot| !surveyed.put(*slot)) {
+        let slots = order.into_iter().flat_map(|id| room.tenants[id].slots());
+        for slot in slots.filter(|slot| hopeful.contains(*slot) && !surveyed.put(*slot)) {
             let cleared = self.capacity(slot, &self.candidates);
             let gain = if cleared == 0 { 0 } else { cleared.saturating_sub(self.capacity(slot, &self.gone)) };
             self.nodes.extend((gain > 0).then_some(slot));
@@ -163,7 +168,16 @@ impl<'a, 'p> Clearing<'a, 'p> {
                 break;
             }
         }
-        (possible, seen)
+        (possible, suspects.count_ones(..))
+    }
+
+    /// The Jobs on these nodes, or those of a low enough priority if that is the quicker to find out.
+    fn suspects(&self, nodes: &FixedBitSet) -> FixedBitSet {
+        let grid = self.probe.grid;
+        if nodes.count_ones(..) * 4 < grid.count() {
+            return nodes.ones().flat_map(|slot| grid.residents(slot)).filter_map(|each| each.tenant).collect();
+        }
+        self.room.yielding_below(self.right.level()).collect()
     }
 
     /// About how many Jobs like this one would have to go from its best node, and then its cost.
@@ -288,8 +302,17 @@ impl<'a, 'p> Clearing<'a, 'p> {
         let mut slots: SmallVec<[_; 8]> = slots.filter(|slot| self.probe.has_hope(*slot)).collect();
         slots.sort_unstable();
         slots.dedup();
+        self.gain_on(slots.into_iter(), before, after)
+    }
+
+    fn gain_on(
+        &self,
+        slots: impl Iterator<Item = Slot>,
+        before: &dyn Fn(&Resident) -> bool,
+        after: &dyn Fn(&Resident) -> bool,
+    ) -> u32 {
         let capacity = |slot, gone| self.probe.capacity_without(slot, Some(gone));
-        let afterwards = slots.into_iter().map(|slot| (slot, capacity(slot, after))).filter(|(_, pods)| *pods > 0);
+        let afterwards = slots.map(|slot| (slot, capacity(slot, after))).filter(|(_, pods)| *pods > 0);
         let gains = afterwards.map(|(slot, pods)| pods.saturating_sub(capacity(slot, before)));
         gains.fold(0, u32::saturating_add)
     }

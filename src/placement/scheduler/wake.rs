@@ -6,14 +6,14 @@ use smallvec::SmallVec;
 
 use super::{
     Scheduler,
-    account::{AccountId, Entry},
-    line::{Group, GroupId, HoldUp, Outlook, unset},
+    account::{AccountId, Entry, Narrowed},
+    line::{Group, GroupId, Outlook, unset},
 };
 use crate::{
     observe::{Name, Uid},
     placement::{
         Need, Site, Totals,
-        site::{Probe, Prospect, Slot, Tier, is_claim},
+        site::{FREE, Probe, Prospect, Slot, Tier, is_claim},
     },
 };
 
@@ -73,21 +73,29 @@ impl Scheduler {
         if account.limit().is_none() && account.guarantee().is_none() {
             return;
         }
-        let may_gain = |group: &Group| {
-            group.hold_up != Some(HoldUp::Victims)
-                && (group.lacks_allowance || (!group.is_reclaiming && self.is_entitled(group)))
+        let is_now_entitled = |group: &Group| !group.is_reclaiming && self.is_entitled(group);
+        let may_gain = |id: &GroupId| {
+            self.line.listener(*id).is_some()
+                && (self.line.at_limit.contains(*id)
+                    || (account.is_under_guarantee && is_now_entitled(&self.line.groups[*id])))
         };
-        let mut groups: Vec<_> = account.groups.iter().copied().filter(|id| may_gain(&self.line.groups[*id])).collect();
+        let mut groups: Vec<_> = account.groups.iter().copied().filter(may_gain).collect();
         let mut committed = account.used.clone();
         for (_, claim) in account.claims.values().filter(|_| account.limit().is_some()) {
             let allowed = || account.allows(claim.template.request(), |name| committed.get(name));
-            if self.line.groups[claim.group].lacks_allowance && allowed() >= claim.pods {
+            if self.line.at_limit.contains(claim.group) && allowed() >= claim.pods {
                 groups.push(claim.group);
             }
             committed.add(claim.template.request(), claim.pods.into());
         }
-        let may_widen = account.narrowed.iter().filter(|(_, template)| self.allowance(id, template, None) > 0);
-        may_widen.map(|(job, _)| job.clone()).collect::<Vec<_>>().iter().for_each(|job| self.refit_later(job));
+        let may_widen = |Narrowed { template, needs_cover, .. }: &&Narrowed| {
+            (!needs_cover || (account.is_under_guarantee && self.entitled(id, template, None) > 0))
+                && self.allowance(id, template, None) > 0
+        };
+        let placed = account.narrowed.iter().filter(|(_, each)| may_widen(each));
+        for (turn, job) in placed.map(|(turn, each)| (*turn, each.job.clone())).collect::<Vec<_>>() {
+            self.accounts.wake(id, turn, Entry::Placed(job));
+        }
         groups.into_iter().for_each(|id| self.line.retry(id, &mut self.accounts));
     }
 
@@ -100,20 +108,29 @@ impl Scheduler {
         }
         let mut relieved = std::mem::take(&mut site.room.ledger.relieved);
         relieved.retain(|namespace| site.has_quota(namespace));
-        let is_freed = !(on_nodes.is_empty() && in_pools.is_empty() && relieved.is_empty());
+        // Freed pools and quotas are rare, and concern everybody.
+        let is_any_news = !(in_pools.is_empty() && relieved.is_empty());
+        let mut prospects: Vec<_> = on_nodes.iter().map(|slot| (*slot, Prospect::new(&site.room, *slot))).collect();
 
         let busy = (site.is_guarded(), site.room.leaving > 0);
-        let has_news = std::mem::replace(&mut site.was_busy, busy) != busy || is_freed;
+        let has_news = std::mem::replace(&mut site.was_busy, busy) != busy || is_any_news;
+        let mut may_widen = |pod| has_news || prospects.iter_mut().any(|(_, prospect)| prospect.may_fit(pod, FREE));
+        let narrowed = site.narrowed.iter().filter(|(_, pod)| may_widen(pod)).map(|(job, _)| job);
         let unseated = site.room.unseated.iter().filter(|_| busy.0).map(|id| &site.room.tenants[*id].job);
-        let placed: Vec<_> = unseated.chain(site.narrowed.iter().filter(|_| has_news)).cloned().collect();
+        let placed: Vec<_> = unseated.chain(narrowed).cloned().collect();
         placed.iter().for_each(|job| self.refit_later(job));
-        if is_freed {
-            self.wake_groups(index, [&on_nodes, &in_pools], &relieved);
+        if is_any_news || !on_nodes.is_empty() {
+            self.wake_claimants(index, &on_nodes);
+            self.wake_for_nodes(index, &mut prospects);
         }
+        if is_any_news {
+            self.wake_for_news(index, &in_pools, &relieved);
+        }
+        self.sites[index].prospects.extend(prospects);
     }
 
-    /// Room was freed on these nodes of a worker, and in the quotas of these namespaces.
-    fn wake_groups(&mut self, index: usize, [on_nodes, in_pools]: [&BTreeSet<Slot>; 2], relieved: &BTreeSet<Name>) {
+    /// Room was freed on a worker, and on these of its nodes.
+    fn wake_claimants(&mut self, index: usize, on_nodes: &BTreeSet<Slot>) {
         self.sites[index].is_reservation_current = false;
         let Site { room, reservation, .. } = &self.sites[index];
         let residents = on_nodes.iter().flat_map(|slot| room.grid(Tier::Nodes).residents(*slot));
@@ -124,34 +141,41 @@ impl Scheduler {
             self.give_leads(id, index, on_nodes.iter().copied());
             self.line.retry(id, &mut self.accounts);
         }
+    }
 
-        // There may be many Jobs that have preempted, so each hears only of its own nodes.
-        let listens =
-            |group: &Group| group.hold_up != Some(HoldUp::Victims) && group.outlooks[index].is_open == Some(true);
-        let mut prospects: Vec<_> =
-            on_nodes.iter().map(|slot| (*slot, Prospect::new(&self.sites[index].room, *slot))).collect();
-        let is_any_news = !(in_pools.is_empty() && relieved.is_empty());
-        let concerned = self.line.groups.iter().filter_map(|(id, group)| {
-            let leads = prospects.iter_mut().filter_map(|(slot, prospect)| group.may_fit(prospect).then_some(*slot));
-            let mut leads = leads.take(MAX_LEADS + 1).peekable();
-            ((is_any_news || leads.peek().is_some()) && listens(group)).then(|| (id, leads.collect()))
-        });
-        for (id, leads) in concerned.collect::<Vec<(_, SmallVec<[_; 2]>)>>() {
-            let group = &self.line.groups[id];
-            let is_relieved = !relieved.is_empty() && relieved.contains(group.smallest.namespace());
-            let fits_pool = |probe: Probe| in_pools.iter().any(|slot| probe.capacity(*slot) > 0);
-            let has_pool = !in_pools.is_empty() && self.probes(group, index, Tier::Pools).any(fits_pool);
-            if has_pool || is_relieved || !leads.is_empty() {
-                self.give_leads(id, index, leads.into_iter());
-                if has_pool {
-                    self.line.groups[id].raise_pools(index);
-                }
-                if has_pool || is_relieved {
-                    self.line.retry(id, &mut self.accounts);
-                }
+    /// Whether a group is barred there is left to when it follows its leads, which most never get to.
+    fn wake_for_nodes(&mut self, index: usize, prospects: &mut [(Slot, Prospect)]) {
+        let mut concerned = Vec::new();
+        for (id, listener) in self.line.listeners() {
+            if let Some(first) = prospects.iter_mut().position(|(_, prospect)| listener.may_fit(prospect)) {
+                concerned.push((id, first));
             }
         }
-        self.sites[index].prospects.extend(prospects);
+        for (id, first) in concerned {
+            let group = &self.line.groups[id];
+            let leads = prospects[first..].iter_mut().filter_map(|(slot, each)| group.may_fit(each).then_some(*slot));
+            let leads: SmallVec<[_; 8]> = leads.take(MAX_LEADS + 1).collect();
+            self.give_leads(id, index, leads.into_iter());
+        }
+    }
+
+    /// Room was freed on these nodes of a worker's pools, and in the quotas of these namespaces.
+    fn wake_for_news(&mut self, index: usize, in_pools: &BTreeSet<Slot>, relieved: &BTreeSet<Name>) {
+        for id in self.line.listeners().map(|(id, _)| id).collect::<Vec<_>>() {
+            let group = &self.line.groups[id];
+            if group.outlooks[index].is_open != Some(true) {
+                continue;
+            }
+            let is_relieved = relieved.contains(group.smallest.namespace());
+            let fits_pool = |probe: Probe| in_pools.iter().any(|slot| probe.capacity(*slot) > 0);
+            let has_pool = !in_pools.is_empty() && self.probes(group, index, Tier::Pools).any(fits_pool);
+            if has_pool {
+                self.line.groups[id].raise_pools(index);
+            }
+            if has_pool || is_relieved {
+                self.line.retry(id, &mut self.accounts);
+            }
+        }
     }
 
     fn retry_jobs(&mut self, jobs: Vec<Uid>) {
@@ -187,7 +211,8 @@ impl Scheduler {
     pub(super) fn follow_leads(&mut self, id: GroupId) {
         for (index, slot) in std::mem::take(&mut self.line.groups[id].leads) {
             let group = &self.line.groups[id];
-            if group.owner.is_none() && !group.may_fit(self.sites[index].prospect(slot)) {
+            let is_taken = group.owner.is_none() && !group.may_fit(self.sites[index].prospect(slot));
+            if is_taken || group.outlooks[index].is_open == Some(false) {
                 continue;
             }
             let gains = self.probes(group, index, Tier::Nodes).map(|probe| self.gains(group, index, &probe, slot));

@@ -44,6 +44,8 @@ pub struct Grid {
     filters: RefCell<HashMap<ArcIntern<NodeRules>, Arc<Filter>>>,
     /// Nodes that may have gained room.
     pub freed: BTreeSet<Slot>,
+    /// Nodes whose room may have changed in any way.
+    pub touched: FixedBitSet,
 }
 
 /// Pods can be seen before their node, and after it.
@@ -153,12 +155,14 @@ impl Grid {
             take(&mut self.columns, slot, pod, (*pods).into(), tenant.is_none());
         }
         self.freed.insert(slot);
+        self.touched.grow_and_insert(slot);
         old
     }
 
     /// Adds pods to a node, or with a negative number takes them off.
     pub fn add(&mut self, slot: Slot, tenant: Option<TenantId>, stay: Stay, pod: &ArcIntern<Footprint>, pods: i64) {
         take(&mut self.columns, slot, pod, pods, tenant.is_none());
+        self.touched.grow_and_insert(slot);
         let residents = &mut self.spaces[slot].residents;
         let known = residents.iter().position(|each| (each.tenant, each.stay, &each.pod) == (tenant, stay, pod));
         let before = known.map_or(0, |position| residents.swap_remove(position).pods);

@@ -1,6 +1,7 @@
 //! One worker, as placement sees it.
 
 mod grid;
+mod headroom;
 mod packing;
 mod policy;
 mod probe;
@@ -10,7 +11,11 @@ mod room;
 mod sketch;
 mod tenant;
 
-use std::{borrow::Borrow, collections::BTreeSet, sync::Arc};
+use std::{
+    borrow::Borrow,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
@@ -23,7 +28,7 @@ pub use self::{
     policy::{Policies, Policy, PolicyKind, Priority},
     probe::{Probe, Seats, Shortfall, Tightness, fill, is_claim, total},
     room::{Occupant, Room, Tier, include},
-    sketch::{Prospect, Sketch},
+    sketch::{FREE, Prospect, Sketch, VACATED},
     tenant::{Promise, PromisedSet, Role},
 };
 use super::{HOSTNAME, Need, NodeFacts, Template, pod::Shape};
@@ -56,7 +61,7 @@ pub struct Site {
     /// Of the nodes that were asked about since the room was last settled.
     pub(super) prospects: HashMap<Slot, Prospect>,
     /// Jobs here that run fewer pods than they want.
-    pub(super) narrowed: BTreeSet<Uid>,
+    pub(super) narrowed: BTreeMap<Uid, Sketch>,
     /// The groups that would not fit here even without any of our Jobs.
     pub(super) hopeless: FixedBitSet,
     /// Whether it had a guarded Job, and a leaving one, when it was last settled.

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 
 use super::grid::{Column, Filter, Grid, MAX_AMOUNT, Resident, Slot, Stay, TenantId};
@@ -28,7 +29,7 @@ pub struct Probe<'a> {
     asks: SmallVec<[Ask<'a>; 4]>,
     filter: Arc<Filter>,
     /// The Job that asks. Its own claim is not in its way.
-    claimant: Option<TenantId>,
+    pub claimant: Option<TenantId>,
     is_picky: bool,
 }
 
@@ -84,9 +85,13 @@ impl<'a> Probe<'a> {
         self.slots().take(if self.asks.iter().any(|ask| ask.column.is_none()) { 0 } else { usize::MAX })
     }
 
+    pub fn admitted(&self) -> &FixedBitSet {
+        &self.filter.admitted
+    }
+
     /// Whether a pod might fit on a node without any of our Jobs.
     pub fn has_hope(&self, slot: Slot) -> bool {
-        self.filter.admitted.contains(slot) && self.asks.iter().all(|ask| ask.lasting(slot) >= ask.amount)
+        self.admitted().contains(slot) && self.asks.iter().all(|ask| ask.lasting(slot) >= ask.amount)
     }
 
     /// About how many such pods have to leave a node for one more of ours to fit.
@@ -287,7 +292,7 @@ impl<'a> Probe<'a> {
         let least = if self.claimant.is_some() { i64::MIN } else { amount };
         let slots = free.iter().enumerate().filter(move |(_, free)| **free >= least).map(|(slot, _)| slot);
         let fits = |slot| if self.is_plain(slot) { self.has_resources(slot) } else { self.capacity(slot) > 0 };
-        slots.filter(move |&slot| self.filter.admitted.contains(slot) && fits(slot))
+        slots.filter(move |&slot| self.admitted().contains(slot) && fits(slot))
     }
 
     fn scarcest(&self) -> Option<&Ask<'a>> {

@@ -6,6 +6,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use internment::ArcIntern;
 use slab::Slab;
@@ -13,10 +14,12 @@ use smallvec::SmallVec;
 
 use super::{
     grid::{Grid, Resident, Slot, Stay, TenantId},
+    headroom::Headroom,
     packing::{Layout, Packing},
     probe::{Probe, Seats, is_claim, total},
     quota::Ledger,
     roll,
+    sketch::{Amounts, Prospect, Sketch},
     tenant::{Promise, PromisedSet, Role, Seating, Tenant},
 };
 use crate::{
@@ -49,6 +52,8 @@ pub struct Room {
     pub tenants: Slab<Tenant>,
     ids: HashMap<Uid, TenantId>,
     pub ledger: Ledger,
+    /// As of when it was last settled.
+    headroom: Headroom,
     /// Jobs with pods that have no seat on a node that exists. They get freed room before any waiting Job.
     pub unseated: BTreeSet<TenantId>,
     /// Jobs that lost a seat, and may find one on any node.
@@ -81,9 +86,27 @@ impl Room {
         self.yielding.first().map(|(priority, _)| *priority)
     }
 
-    /// The Jobs that can be displaced or are leaving, the lowest priority first.
-    pub fn yielding(&self) -> impl Iterator<Item = (TenantId, &Promise)> {
-        self.yielding.iter().filter_map(|&(_, id)| Some((id, self.tenants[id].promise.as_ref()?)))
+    /// The Jobs below a level that can be displaced or are leaving.
+    pub fn yielding_below(&self, level: i64) -> impl Iterator<Item = TenantId> {
+        self.yielding.iter().take_while(move |(priority, _)| i64::from(*priority) < level).map(|(_, id)| *id)
+    }
+
+    /// Whether any node may take such a pod without the Jobs below a level. It does not know the pod's own claim.
+    pub fn may_fit(&self, pod: &Sketch, level: i64) -> bool {
+        let table = self.headroom.below(level);
+        let is_admitted =
+            |rules| table.with(pod.request, &self.grid(Tier::Nodes).filter(rules).admitted).next().is_some();
+        table.has_any(pod.request) && pod.rules.as_ref().is_none_or(is_admitted)
+    }
+
+    /// The nodes that may take a pod without the Jobs below a level.
+    pub fn hopeful_nodes(&self, probe: &Probe, level: i64) -> FixedBitSet {
+        let own = probe.claimant.into_iter().flat_map(|id| self.tenants[id].slots());
+        let mut nodes = FixedBitSet::with_capacity(probe.grid.ties.len());
+        nodes.extend(
+            self.headroom.below(level).with(Amounts::of(&probe.shape.pod.request), probe.admitted()).chain(own),
+        );
+        nodes
     }
 
     /// Returns what the node was before.
@@ -159,8 +182,9 @@ impl Room {
         }
         let old = self.tenants[id].promise.clone();
         // Those who could not displace it before may now.
-        if old.as_ref().is_some_and(|old| promise.as_ref().is_none_or(|new| !old.stands_as(new))) {
-            self.grids[0].freed.extend(self.tenants[id].slots());
+        if old.as_ref().zip(promise.as_ref()).is_none_or(|(old, new)| !old.stands_as(new)) {
+            self.grids[0].touched.extend(self.tenants[id].slots());
+            self.grids[0].freed.extend(self.tenants[id].slots().filter(|_| old.is_some()));
         }
         old.iter().for_each(|old| self.count(id, old, -1));
         promise.iter().for_each(|new| self.count(id, new, 1));
@@ -201,6 +225,10 @@ impl Room {
         due.sort_by_key(|id| (self.tenants[*id].promise.as_ref().map(|promise| promise.ticket), *id));
         due.dedup();
         due.into_iter().for_each(|id| self.house(id));
+        for slot in std::mem::take(&mut self.nodes().touched).ones() {
+            let prospect = Prospect::new(self, slot);
+            self.headroom.set(slot, &prospect);
+        }
         self.grids.each_mut().map(Grid::take_freed)
     }
 
