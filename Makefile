@@ -2,7 +2,7 @@
 FLEETS ?= 3
 
 .PHONY: build demo sandbox test test-alerts test-upstream lint soak bench-placement bench-views replay sandbox-build
-.PHONY: test-ui screenshot bench-commands
+.PHONY: test-ui screenshot bench-commands bench bench-scale
 .PHONY: image manifests test-containers test-versions test-old-hub test-new-hub
 
 build:
@@ -73,6 +73,10 @@ screenshot: sandbox-build
 
 bench-views: build
 	@cargo run --locked --quiet --package jobferry-e2e -- $@ target/release/jobferry
+
+# For their options: make bench OPTIONS=--help
+bench bench-scale: build
+	@cargo run --locked --quiet --release --package jobferry-e2e -- $@ target/release/jobferry $(OPTIONS)
 
 bench-placement replay:
 	@cargo run --locked --quiet --release --package jobferry-e2e -- $@

@@ -16,7 +16,7 @@ use crate::{
     Lab, Ledger, RUNTIME, Relay,
     kubelet::Kubelet,
     lab::output,
-    objects::{items, merged, node, text},
+    objects::{holds, items, key, merged, node, text},
     plane::Plane,
     repository, until,
     wait::poll,
@@ -25,6 +25,7 @@ use crate::{
 const START_DEADLINE: Duration = Duration::from_mins(3);
 /// Deleting a large collection on a busy machine takes long.
 const REQUEST_DEADLINE: Duration = Duration::from_mins(1);
+const CRDS: paths::Resource = paths::Resource::v1("apiextensions.k8s.io", "customresourcedefinitions");
 
 pub struct Cluster {
     pub name: String,
@@ -35,26 +36,32 @@ pub struct Cluster {
     pub relay: Relay,
     pub kubelet: Kubelet,
     pub lab: Arc<Lab>,
-    _plane: Plane,
+    plane: Plane,
 }
 
 impl Cluster {
     pub fn start(lab: &Arc<Lab>, name: &str, flags: &[&str], ledger: &Ledger) -> Result<Self> {
+        let mut cluster = Self::without_controllers(lab, name, flags, ledger)?;
+        cluster.plane.start_controllers(&cluster.kubeconfig_file)?;
+        await_path(&mut cluster.plane, &cluster.api, name, "/api/v1/namespaces/default/serviceaccounts/default")?;
+        Ok(cluster)
+    }
+
+    /// Only an API server, so no Job gets pods.
+    pub fn without_controllers(lab: &Arc<Lab>, name: &str, flags: &[&str], ledger: &Ledger) -> Result<Self> {
         let _runtime = RUNTIME.enter();
         let mut plane = Plane::start(lab, name, flags)?;
         let admin =
             kubeconfig_for(lab, name, plane.port, user_with(lab.certify("admin", "system:masters")?)).to_string();
         let kubeconfig_file = lab.write(&format!("{name}.kubeconfig"), &admin)?;
         let api = Api::new(&kubeconfig::vet(admin.as_bytes())?)?.within(REQUEST_DEADLINE);
-        let await_path = |plane: &mut Plane, path: &str| {
-            let probe = || plane.check().map(|()| RUNTIME.block_on(api.get(path)).ok()).transpose();
-            poll(START_DEADLINE, &format!("cluster {name} serves {path}"), probe)?
-        };
-        await_path(&mut plane, "/readyz")?;
-        plane.start_controllers(&kubeconfig_file)?;
-        await_path(&mut plane, "/api/v1/namespaces/default/serviceaccounts/default")?;
+        await_path(&mut plane, &api, name, "/readyz")?;
         let (relay, kubelet) = (Relay::start(plane.port)?, Kubelet::start(name, &api, ledger));
-        Ok(Self { name: name.into(), api, kubeconfig_file, relay, kubelet, lab: lab.clone(), _plane: plane })
+        Ok(Self { name: name.into(), api, kubeconfig_file, relay, kubelet, lab: lab.clone(), plane })
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.plane.pids()
     }
 
     /// A cluster with nothing installed, in a lab of its own.
@@ -65,6 +72,11 @@ impl Cluster {
     /// A kubeconfig that leads through the relay, with this entry for its user.
     pub fn kubeconfig(&self, user: Value) -> Value {
         kubeconfig_for(&self.lab, &self.name, self.relay.port, user)
+    }
+
+    /// The same past the relay, which would cost time.
+    pub fn direct_kubeconfig(&self, user: Value) -> Value {
+        kubeconfig_for(&self.lab, &self.name, self.plane.port, user)
     }
 
     /// A user's entry with a client certificate.
@@ -137,6 +149,15 @@ impl Cluster {
         self.create(&paths::NODES.all(), node(name, resources));
     }
 
+    /// Waits until the API server serves them.
+    pub fn install_crds(&self, yaml: &str) -> Result<()> {
+        self.apply(yaml)?;
+        for crd in self.list(&CRDS.all()) {
+            self.await_object(&CRDS.at(&key(&crd)), "is established", |crd| holds(crd, "Established"));
+        }
+        Ok(())
+    }
+
     /// Its Secret has the same name, unless `spec` says otherwise.
     pub fn add_worker_cluster(&self, name: &str, spec: Value) {
         let spec = merged(json!({"kubeconfigSecretRef": {"name": name}}), spec);
@@ -180,12 +201,17 @@ impl Cluster {
     }
 }
 
+fn await_path(plane: &mut Plane, api: &Api, name: &str, path: &str) -> Result<()> {
+    let probe = || plane.check().map(|()| RUNTIME.block_on(api.get(path)).ok()).transpose();
+    poll(START_DEADLINE, &format!("cluster {name} serves {path}"), probe)?.map(drop)
+}
+
 /// A user's entry with this certificate and key.
 pub fn user_with((certificate, key): (String, String)) -> Value {
     json!({"client-certificate-data": BASE64_STANDARD.encode(certificate), "client-key-data": BASE64_STANDARD.encode(key)})
 }
 
-fn kubeconfig_for(lab: &Lab, name: &str, port: u16, user: Value) -> Value {
+pub fn kubeconfig_for(lab: &Lab, name: &str, port: u16, user: Value) -> Value {
     let authority = BASE64_STANDARD.encode(lab.authority());
     let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority-data": authority});
     json!({

@@ -8,10 +8,9 @@ use std::{
 };
 
 use anyhow::Result;
-use base64::{Engine, prelude::BASE64_STANDARD};
 use jobferry::{
     api::names,
-    client::paths::{NAMESPACES, Resource, SECRETS, WORKER_CLUSTERS},
+    client::paths::{NAMESPACES, SECRETS, WORKER_CLUSTERS},
     observe::Key,
 };
 use serde_json::{Value, json};
@@ -19,11 +18,10 @@ use serde_json::{Value, json};
 use crate::{
     Cluster, Lab, Ledger, Replica,
     lab::output,
-    objects::{holds, key},
+    objects::{holds, kubeconfig_secret},
 };
 
 pub const CLUSTERS: [&str; 3] = ["hub", "east", "west"];
-const CRDS: Resource = Resource::v1("apiextensions.k8s.io", "customresourcedefinitions");
 
 pub struct Fleet {
     pub hub: Cluster,
@@ -65,11 +63,7 @@ impl Fleet {
     }
 
     pub fn install_crds(&self, cluster: &Cluster) -> Result<()> {
-        cluster.apply(&output(self.jobferry().arg("crds"))?)?;
-        for crd in cluster.list(&CRDS.all()) {
-            cluster.await_object(&CRDS.at(&key(&crd)), "is established", |crd| holds(crd, "Established"));
-        }
-        Ok(())
+        cluster.install_crds(&output(self.jobferry().arg("crds"))?)
     }
 
     /// Starts one of jobferry's servers for a cluster, under the account `jobferry-ROLE`.
@@ -99,8 +93,7 @@ impl Fleet {
 
     /// Creates or replaces a Secret.
     pub fn set_kubeconfig(&self, name: &str, kubeconfig: impl ToString) {
-        let secret =
-            json!({"metadata": {"name": name}, "data": {"kubeconfig": BASE64_STANDARD.encode(kubeconfig.to_string())}});
+        let secret = kubeconfig_secret(name, &kubeconfig.to_string());
         let path = SECRETS.at(&Key::new(names::NAMESPACE, name));
         match self.hub.get(&path) {
             Value::Null => self.hub.create(&SECRETS.within(names::NAMESPACE), secret),

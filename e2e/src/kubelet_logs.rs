@@ -9,10 +9,7 @@ use std::{
 
 use anyhow::Result;
 use jobferry::client::paths::NODES;
-use rustls::{
-    ServerConfig, ServerConnection, StreamOwned,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::json;
 use tokio::{net::TcpListener, task::JoinSet};
 
@@ -31,12 +28,7 @@ impl KubeletLogs {
         cluster: &Cluster,
         write: impl Fn(&str, &mut dyn Write) -> io::Result<()> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let (certificate, secret) = cluster.lab.certify("kubelet", "")?;
-        let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes())?];
-        #[expect(deprecated, reason = "kube uses ring, and a second provider would have to be built too")]
-        let tls = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-        let tls = tls.with_safe_default_protocol_versions()?.with_no_client_auth();
-        let tls = Arc::new(tls.with_single_cert(chain, PrivateKeyDer::from_pem_slice(secret.as_bytes())?)?);
+        let tls = cluster.lab.tls()?;
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0"))?;
         let status = json!({
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::{
-        LazyLock,
+        Arc, LazyLock,
         atomic::{AtomicU32, Ordering},
     },
     time::{Duration, SystemTime},
@@ -16,6 +16,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 
 use crate::{containers, programs};
 
@@ -75,6 +79,10 @@ impl Lab {
         Ok(())
     }
 
+    pub fn etcd_pid(&self) -> Option<u32> {
+        self.etcd.as_ref().map(Child::id)
+    }
+
     /// The certificate authority, as PEM.
     pub fn authority(&self) -> String {
         self.authority.pem()
@@ -95,6 +103,16 @@ impl Lab {
         Ok((params.signed_by(&key, &self.authority)?.pem(), key.serialize_pem()))
     }
 
+    /// For a server of our own on loopback.
+    pub fn tls(&self) -> Result<Arc<ServerConfig>> {
+        let (certificate, key) = self.certify("server", "")?;
+        let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes())?];
+        #[expect(deprecated, reason = "kube uses ring, and a second provider would have to be built too")]
+        let tls = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let tls = tls.with_safe_default_protocol_versions()?.with_no_client_auth();
+        Ok(Arc::new(tls.with_single_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?))
+    }
+
     pub fn write(&self, name: &str, text: &str) -> Result<PathBuf> {
         let path = self.folder.join(name);
         fs::write(&path, text)?;
@@ -111,7 +129,7 @@ impl Lab {
     /// Starts a process that ends with the lab at the latest, and logs under `name`.
     pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Child> {
         let log = File::create(self.folder.join(format!("{name}.log")))?;
-        command.stdout(log.try_clone()?).stderr(log).process_group(self.etcd.as_ref().map_or(0, Child::id) as i32);
+        command.stdout(log.try_clone()?).stderr(log).process_group(self.etcd_pid().unwrap_or(0) as i32);
         command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))
     }
 

@@ -31,7 +31,7 @@ use tokio::runtime::Runtime;
 
 pub use self::{
     browser::{Browser, http},
-    cluster::{Cluster, user_with},
+    cluster::{Cluster, kubeconfig_for, user_with},
     fleet::Fleet,
     image::Image,
     kubelet::{SLOW_EXIT, SLOW_IMAGE},

@@ -1,7 +1,9 @@
 //! The make targets that are programs: the demo, the sandbox, benchmarks and packaging.
 
+mod bench;
 mod crowd;
 mod demo;
+mod generator;
 mod screenshot;
 mod views_speed;
 
@@ -22,6 +24,10 @@ enum Command {
     Demo,
     /// Keep the fleet running until Ctrl-C
     Up,
+    /// Time a build's dispatching on real API servers, against a driver with no controller
+    Bench(bench::dispatch::Options),
+    /// Measure a build's hub on a large fleet, whose API servers are stand-ins
+    BenchScale(bench::scale::Options),
     /// Time the scheduler on a model of a large fleet, and of a tenth of it
     BenchPlacement {
         #[arg(long, default_value_t = 100)]
@@ -72,6 +78,8 @@ fn run(command: Command) -> Result<()> {
                 std::thread::park();
             }
         }
+        Command::Bench(options) => bench::dispatch::report(&options)?,
+        Command::BenchScale(options) => bench::scale::report(&options)?,
         Command::BenchPlacement { workers, seed } => {
             [workers.div_ceil(10), workers].into_iter().for_each(|workers| benchmark::report(workers, seed));
         }

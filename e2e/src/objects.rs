@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use jobferry::{
     api::names,
     dispatch::HubJob,
@@ -22,6 +23,10 @@ pub fn node(name: &str, resources: Value) -> Value {
         "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
         "status": {"capacity": resources, "allocatable": resources, "conditions": [{"type": "Ready", "status": "True"}]},
     })
+}
+
+pub fn kubeconfig_secret(name: &str, kubeconfig: &str) -> Value {
+    json!({"metadata": {"name": name}, "data": {"kubeconfig": BASE64_STANDARD.encode(kubeconfig)}})
 }
 
 /// A string field; empty if it is absent.

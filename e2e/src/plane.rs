@@ -84,6 +84,10 @@ impl Plane {
         self.run("kube-controller-manager", &flags)
     }
 
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.processes.iter().map(|(_, process)| process.id())
+    }
+
     /// Fails with the end of its log if a process has exited.
     pub fn check(&mut self) -> Result<()> {
         for (name, process) in &mut self.processes {

@@ -1,11 +1,10 @@
 //! One running server of jobferry's.
 
 use std::{
-    cell::RefCell,
     io::{Read, Write},
     net::TcpStream,
     process::{Child, Command, ExitStatus},
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use anyhow::Result;
@@ -16,11 +15,11 @@ use crate::{Lab, free_port, until};
 pub struct Replica {
     lab: Arc<Lab>,
     pub port: u16,
-    process: RefCell<Child>,
+    process: Mutex<Child>,
 }
 
 impl Replica {
-    pub(crate) fn start(lab: &Arc<Lab>, command: &mut Command, kubeconfig: &str) -> Result<Self> {
+    pub fn start(lab: &Arc<Lab>, command: &mut Command, kubeconfig: &str) -> Result<Self> {
         let port = free_port();
         command.arg("--kubeconfig").arg(lab.write(&format!("jobferry-{port}.kubeconfig"), kubeconfig)?);
         let process = lab.spawn(&format!("jobferry-{port}"), command.arg(format!("--listen=127.0.0.1:{port}")))?;
@@ -28,7 +27,7 @@ impl Replica {
     }
 
     pub fn pid(&self) -> u32 {
-        self.process.borrow().id()
+        self.process().id()
     }
 
     pub fn log(&self) -> String {
@@ -64,16 +63,20 @@ impl Replica {
     }
 
     pub fn await_exit(&self) -> ExitStatus {
-        until("jobferry exits", || self.process.borrow_mut().try_wait().expect("its status"))
+        until("jobferry exits", || self.process().try_wait().expect("its status"))
     }
 
     pub fn kill(&self) {
-        _ = self.process.borrow_mut().kill();
-        _ = self.process.borrow_mut().wait();
+        _ = self.process().kill();
+        _ = self.process().wait();
+    }
+
+    fn process(&self) -> MutexGuard<'_, Child> {
+        self.process.lock().expect("the process")
     }
 
     fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.process.borrow()), signal).expect("a running process");
+        kill_process(Pid::from_child(&self.process()), signal).expect("a running process");
     }
 }
 

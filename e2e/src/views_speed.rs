@@ -17,6 +17,8 @@ use sandbox::{
 };
 use serde_json::{Value, json};
 
+use crate::bench::memory;
+
 const SUBMITTERS: usize = 8;
 const QUESTIONS: usize = 41;
 const DOWNLOADS: usize = 5;
@@ -107,11 +109,4 @@ fn download(command: &mut Command) -> Result<(f64, f64)> {
     let all = most + io::copy(&mut log, &mut io::sink())?;
     ensure!(process.wait()?.success() && all == (LOG_MIB * MIB) as u64, "the log had {all} bytes");
     Ok((LOG_MIB as f64 / start.elapsed().as_secs_f64(), peak))
-}
-
-/// In MiB.
-fn memory(process: u32, field: &str) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
-    let line = status.lines().find(|line| line.starts_with(field)).context("the process has ended")?;
-    Ok(line.split_whitespace().nth(1).unwrap_or_default().parse::<f64>()? / 1024.0)
 }
