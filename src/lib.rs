@@ -21,3 +21,7 @@ pub mod text;
 pub mod time;
 pub mod trouble;
 pub mod ui;
+
+/// With glibc's allocator, a large hub spends a third of its time there.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

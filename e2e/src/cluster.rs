@@ -25,7 +25,6 @@ use crate::{
 const START_DEADLINE: Duration = Duration::from_mins(3);
 /// Deleting a large collection on a busy machine takes long.
 const REQUEST_DEADLINE: Duration = Duration::from_mins(1);
-const CRDS: paths::Resource = paths::Resource::v1("apiextensions.k8s.io", "customresourcedefinitions");
 
 pub struct Cluster {
     pub name: String,
@@ -152,8 +151,8 @@ impl Cluster {
     /// Waits until the API server serves them.
     pub fn install_crds(&self, yaml: &str) -> Result<()> {
         self.apply(yaml)?;
-        for crd in self.list(&CRDS.all()) {
-            self.await_object(&CRDS.at(&key(&crd)), "is established", |crd| holds(crd, "Established"));
+        for crd in self.list(&paths::DEFINITIONS.all()) {
+            self.await_object(&paths::DEFINITIONS.at(&key(&crd)), "is established", |crd| holds(crd, "Established"));
         }
         Ok(())
     }

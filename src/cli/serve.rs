@@ -4,7 +4,7 @@ use std::{io::IsTerminal, path::PathBuf};
 
 use anyhow::Context;
 use futures::TryFutureExt;
-
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -38,6 +38,7 @@ impl ServerArgs {
         F: Future<Output = anyhow::Result<()>>,
     {
         start_logging();
+        allow_connections();
         let mut config = server_config(self.kubeconfig.as_deref())?;
         config.auth_info.impersonate = user.or(config.auth_info.impersonate);
         // The default is a thread for each of the node's cores, each with its own malloc arena.
@@ -72,6 +73,14 @@ fn start_logging() {
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
     logs.with_ansi(std::io::stderr().is_terminal()).init();
+}
+
+/// Each watch takes a connection, and the usual soft limit of 1,024 open files would end at some 40 workers.
+fn allow_connections() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
 }
 
 fn on_signal() -> std::io::Result<CancellationToken> {

@@ -7,7 +7,6 @@ use std::{
     time::Duration,
 };
 
-use backon::{ConstantBuilder, Retryable};
 use futures::{Stream, TryStreamExt};
 use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -22,6 +21,7 @@ use kube::{
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::time::sleep;
 use tokio_util::{
     codec::{FramedRead, LinesCodec, LinesCodecError},
     io::StreamReader,
@@ -51,8 +51,8 @@ pub struct Api {
     deadline: Duration,
     meter: Option<Arc<Meter>>,
     wants_metadata: bool,
-    /// How often a request is sent again, a second later, that was turned away as one too many.
-    retries: usize,
+    /// How long it waits in all for a server that turns a request away as one too many.
+    patience: Duration,
 }
 
 #[derive(Default, Deserialize)]
@@ -83,7 +83,7 @@ impl Api {
             deadline: DEADLINE,
             meter: None,
             wants_metadata: false,
-            retries: 0,
+            patience: Duration::ZERO,
         })
     }
 
@@ -99,7 +99,7 @@ impl Api {
             deadline: DEADLINE,
             meter: None,
             wants_metadata: false,
-            retries: 10,
+            patience: Duration::from_secs(10),
         })
     }
 
@@ -177,13 +177,28 @@ impl Api {
         clean(self.with_token(|token| text.replace(token, "[token]")).as_deref().unwrap_or(text), MAX_MESSAGE_BYTES)
     }
 
+    /// Hands over the answer in pieces, as it arrives.
+    pub(super) async fn get_in_pieces(&self, path: &str, take: impl FnMut(&[u8])) -> Result<(), Error> {
+        self.exchange(Method::GET, path, None, take).await
+    }
+
     async fn call(&self, method: Method, path: &str, body: Payload<'_>) -> Result<String, Error> {
+        let mut bytes = Vec::new();
+        self.exchange(method, path, body, |piece| bytes.extend_from_slice(piece)).await?;
+        String::from_utf8(bytes).map_err(|_| Error::Undecodable)
+    }
+
+    async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        body: Payload<'_>,
+        take: impl FnMut(&[u8]),
+    ) -> Result<(), Error> {
         // The server gives up when we do, so that a write cannot land much later.
         let path = paths::with(path, "timeout", format_args!("{}ms", self.deadline.as_millis()));
-        let sending =
-            (|| self.send(method.clone(), &path, body)).retry(ConstantBuilder::new().with_max_times(self.retries));
-        let sending = sending.when(|error| matches!(error, Error::Status { code: 429, retry_after: Some(_), .. }));
-        self.timed(&method, &path, async { self.read(sending.await?.into_body()).await }).await
+        let sending = patiently(self.patience, || self.send(method.clone(), &path, body));
+        self.timed(&method, &path, async { self.read(sending.await?.into_body(), take).await }).await
     }
 
     async fn timed<T>(
@@ -223,17 +238,21 @@ impl Api {
         if response.status().is_success() { Ok(response) } else { Err(self.refusal(response).await) }
     }
 
-    async fn read(&self, body: Body) -> Result<String, Error> {
-        match Limited::new(body, MAX_BODY_BYTES).collect().await {
-            Ok(bytes) => String::from_utf8(bytes.to_bytes().into()).map_err(|_| Error::Undecodable),
-            Err(error) if error.is::<LengthLimitError>() => Err(Error::TooLarge),
-            Err(error) => Err(self.broken(&*error)),
+    async fn read(&self, body: Body, mut take: impl FnMut(&[u8])) -> Result<(), Error> {
+        let mut pieces = Limited::new(body, MAX_BODY_BYTES).into_data_stream();
+        let explain =
+            |error: BoxError| if error.is::<LengthLimitError>() { Error::TooLarge } else { self.broken(&*error) };
+        while let Some(piece) = pieces.try_next().await.map_err(explain)? {
+            take(&piece);
         }
+        Ok(())
     }
 
     async fn refusal(&self, response: Response<Body>) -> Error {
         let (head, body) = response.into_parts();
-        let text = self.read(body).await.unwrap_or_default();
+        let mut bytes = Vec::new();
+        let read = self.read(body, |piece| bytes.extend_from_slice(piece)).await;
+        let text = read.ok().and_then(|()| String::from_utf8(bytes).ok()).unwrap_or_default();
         let status = serde_json::from_str(&text).unwrap_or(WireStatus { reason: String::new(), message: text });
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         Error::Status {
@@ -248,6 +267,21 @@ impl Api {
         let root = root_cause(error);
         let text = self.scrub(&root.to_string());
         if root.is::<rustls::Error>() { Error::Tls(text) } else { Error::NoAnswer(text) }
+    }
+}
+
+/// Repeats a request that was turned away as one too many, when the server says, with pauses of `patience` in all.
+pub async fn patiently<T, F>(mut patience: Duration, mut request: impl FnMut() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    loop {
+        let pause = match request().await {
+            Ok(answer) => return Ok(answer),
+            Err(error) => error.pause().filter(|pause| *pause <= patience).ok_or(error)?,
+        };
+        patience -= pause;
+        sleep(pause).await;
     }
 }
 

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use crate::agenda::Failure;
 
+/// Far more than a cluster holds of one kind, so that a server cannot fill our memory without end.
+pub const MAX_OBJECTS: usize = 500_000;
 const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 /// Admission may use any code, but it comes before storage, so the request had no effect.
@@ -27,6 +29,8 @@ pub enum Error {
     NoAnswer(String),
     #[error("the answer is too large")]
     TooLarge,
+    #[error("there are more than {MAX_OBJECTS} of one kind, which is jobferry's limit")]
+    TooMany,
     /// It holds no detail, since a parser's message may quote a Secret.
     #[error("the answer cannot be decoded")]
     Undecodable,
@@ -36,7 +40,16 @@ impl Error {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Status { code, .. } => Some(*code),
-            Self::Tls(_) | Self::NoAnswer(_) | Self::TooLarge | Self::Undecodable => None,
+            Self::Tls(_) | Self::NoAnswer(_) | Self::TooLarge | Self::TooMany | Self::Undecodable => None,
+        }
+    }
+
+    /// How long to wait, if the server has turned the request away as one too many.
+    pub fn pause(&self) -> Option<Duration> {
+        if let Self::Status { code: 429, retry_after, .. } = self {
+            retry_after.map(|wait| wait.clamp(DEFAULT_RETRY_AFTER, LONGEST_RETRY_AFTER))
+        } else {
+            None
         }
     }
 

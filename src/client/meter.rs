@@ -72,7 +72,7 @@ fn outcome(error: &Error) -> &'static str {
         Error::Status { code: 409 | 410, .. } => "conflict",
         Error::Status { code: 429, .. } => "throttled",
         Error::Status { code: 400..500, .. } => "invalid",
-        Error::Status { .. } | Error::TooLarge | Error::Undecodable => "server_error",
+        Error::Status { .. } | Error::TooLarge | Error::TooMany | Error::Undecodable => "server_error",
         Error::Tls(_) | Error::NoAnswer(_) => "no_answer",
     }
 }

@@ -3,16 +3,19 @@
 mod api;
 mod error;
 mod identity;
+mod items;
 pub mod kubeconfig;
 pub mod lease;
 mod meter;
 pub mod paths;
 pub mod plugin;
+#[cfg(test)]
+pub mod scripted;
 mod watch;
 pub mod workloads;
 
-pub use api::{Api, root_cause};
+pub use api::{Api, patiently, root_cause};
 pub use error::Error;
 pub use identity::{cluster_uid, user_name};
 pub use meter::{LOCAL, Meter};
-pub use watch::{Watch, list, list_in_bulk};
+pub use watch::{PAGE_SIZE, Watch, list, list_in_bulk};

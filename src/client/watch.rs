@@ -14,16 +14,16 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Api, Error, paths::with};
+use super::{Api, Error, error::MAX_OBJECTS, items::Splitter, paths::with, patiently};
 use crate::observe::{Change, Decoded, Key, Meta, Version};
 
-/// A page of real nodes or pods is a few MiB.
-const PAGE_SIZE: usize = 200;
+/// As for Kubernetes' own controllers.
+pub const PAGE_SIZE: usize = 500;
 /// For a person who waits. Before Kubernetes 1.34, each further page is read from etcd and not from the cache.
 const BULK_PAGE_SIZE: usize = 20_000;
-/// Far more than a cluster holds of one kind, so that a server cannot fill our memory without end.
-const MAX_OBJECTS: usize = 500_000;
 const PAGE_DEADLINE: Duration = Duration::from_mins(1);
+/// For a server that answers 429. Starting over would give it still more to do, but what we know grows stale meanwhile.
+const PATIENCE: Duration = Duration::from_secs(10);
 /// The server ends each watch after this long, which also makes it check our rights anew.
 const WATCH_SECONDS: u64 = 60;
 const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
@@ -39,6 +39,8 @@ pub struct Watch<T> {
     decode: Decode<T>,
     /// Where to resume; `None` if a list is due.
     version: Option<Version>,
+    /// The newest event, if that is after `version`. Its own version is read only when we resume.
+    last_line: Option<String>,
     lines: BoxStream<'static, Result<String, Error>>,
     next_connect: Instant,
     /// Objects added since the last list, less those deleted.
@@ -47,10 +49,8 @@ pub struct Watch<T> {
 }
 
 #[derive(Deserialize)]
-struct Page<'a> {
+struct Page {
     metadata: PageMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -67,11 +67,18 @@ struct Event<'a> {
     object: &'a RawValue,
 }
 
+/// An event's type and object. As API servers write it, those can be had without a pass over the object.
+fn split(line: &str) -> Decoded<(&str, &str)> {
+    let usual = || line.strip_prefix(r#"{"type":""#)?.strip_suffix('}')?.split_once(r#"","object":"#);
+    let parsed = || serde_json::from_str(line).map(|event: Event| (event.r#type, event.object.get()));
+    usual().filter(|(kind, _)| !kind.contains('"')).map_or_else(parsed, Ok)
+}
+
 impl<T: Send + 'static> Watch<T> {
     pub fn new(api: &Api, path: String, decode: impl Fn(&str) -> Decoded<Option<T>> + Send + Sync + 'static) -> Self {
         let (api, lines) = (api.clone(), stream::empty().boxed());
         let (decode, next_connect) = (Box::new(decode), Instant::now());
-        Self { api, path, decode, version: None, lines, next_connect, growth: 0, page_size: PAGE_SIZE }
+        Self { api, path, decode, version: None, last_line: None, lines, next_connect, growth: 0, page_size: PAGE_SIZE }
     }
 
     /// Lists sooner, and with more memory.
@@ -120,14 +127,15 @@ impl<T: Send + 'static> Watch<T> {
             };
             match self.lines.next().await {
                 Some(Ok(line)) => {
-                    if let Some(change) = self.read(&line)? {
+                    if let Some(change) = self.read(line)? {
                         return Ok(change);
                     }
                 }
                 Some(Err(Error::TooLarge)) => return Err(Error::TooLarge),
                 Some(Err(_)) | None => {
                     sleep_until(self.next_connect).await;
-                    self.connect(version).await?;
+                    let last = self.last_line.as_deref().map(|line| Meta::locate(split(line)?.1)).transpose()?;
+                    self.connect(last.map_or(version, |(_, version)| version)).await?;
                 }
             }
         }
@@ -137,28 +145,26 @@ impl<T: Send + 'static> Watch<T> {
         self.next_connect = Instant::now() + SHORTEST_WATCH;
         let path = with(&self.path, "resourceVersion", version.0);
         let path = format!("{path}&watch=1&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}");
-        self.lines = self.api.lines(&path).await?.take_until(sleep(WATCH_DEADLINE)).boxed();
-        self.version = Some(version);
+        self.lines = patiently(PATIENCE, || self.api.lines(&path)).await?.take_until(sleep(WATCH_DEADLINE)).boxed();
+        (self.version, self.last_line) = (Some(version), None);
         Ok(())
     }
 
-    fn read(&mut self, line: &str) -> Result<Option<Change<T>>, Error> {
-        let Event { r#type: kind, object } = serde_json::from_str(line)?;
+    fn read(&mut self, line: String) -> Result<Option<Change<T>>, Error> {
+        let (kind, object) = split(self.last_line.insert(line))?;
         // Most often 410 Gone: the server no longer has the changes since our version.
         if kind == "ERROR" {
             tracing::info!(path = self.path, "a watch expired, so its objects are listed anew");
             self.version = None;
             return Ok(None);
         }
-        let (key, version) = Meta::locate(object.get())?;
-        self.version = Some(version);
         self.growth = (self.growth + usize::from(kind == "ADDED")).saturating_sub(usize::from(kind == "DELETED"));
         if self.growth > MAX_OBJECTS {
-            return Err(Error::TooLarge);
+            return Err(Error::TooMany);
         }
         Ok(match kind {
-            "ADDED" | "MODIFIED" => decode_or_skip(&self.api, &self.path, &self.decode, object).map(Change::Applied),
-            "DELETED" => Some(Change::Deleted(key, version)),
+            "ADDED" | "MODIFIED" => decode_or_skip(&self.api, &self.path, &self.decode, object)?.map(Change::Applied),
+            "DELETED" => Some(Meta::locate(object).map(|(key, version)| Change::Deleted(key, version))?),
             _ => None,
         })
     }
@@ -191,27 +197,112 @@ async fn list_pages<T>(
     let (mut objects, mut next, mut asked) = (Vec::new(), String::new(), 0);
     while asked.max(objects.len()) < MAX_OBJECTS {
         asked += size;
-        let text = match api.within(PAGE_DEADLINE).get(&with(&with(path, "limit", size), "continue", &next)).await {
+        let page = with(&with(path, "limit", size), "continue", &next);
+        let (items, metadata) = match patiently(PATIENCE, || list_page(api, path, &page, decode)).await {
             Err(Error::TooLarge) if size > 1 => {
                 size = size.div_ceil(8);
                 continue;
             }
-            text => text?,
+            page => page?,
         };
-        let Page { metadata, items } = serde_json::from_str(&text)?;
-        objects.extend(items.into_iter().flatten().filter_map(|item| decode_or_skip(api, path, decode, item)));
+        objects.extend(items);
         if metadata.r#continue.is_empty() {
             return Ok((objects, metadata.resource_version));
         }
         next = metadata.r#continue;
     }
-    Err(Error::TooLarge)
+    Err(Error::TooMany)
 }
 
-fn decode_or_skip<T>(api: &Api, path: &str, decode: impl Fn(&str) -> Decoded<Option<T>>, json: &RawValue) -> Option<T> {
-    decode(json.get()).unwrap_or_else(|_| {
-        let key = Meta::locate(json.get()).map_or(Key::new("?", "?"), |(key, _)| key);
+async fn list_page<T>(
+    api: &Api,
+    path: &str,
+    page: &str,
+    decode: &(impl Fn(&str) -> Decoded<Option<T>> + Sync),
+) -> Result<(Vec<T>, PageMeta), Error> {
+    let (mut splitter, mut objects) = (Splitter::default(), Ok(Vec::new()));
+    let mut take = |item: &[u8]| {
+        let json = str::from_utf8(item).map_err(|_| Error::Undecodable);
+        match (json.and_then(|json| decode_or_skip(api, path, decode, json)), &mut objects) {
+            (Ok(object), Ok(objects)) => objects.extend(object),
+            (Ok(_), Err(_)) => {}
+            (Err(error), _) => objects = Err(error),
+        }
+    };
+    api.within(PAGE_DEADLINE).get_in_pieces(page, |piece| splitter.feed(piece, &mut take)).await?;
+    Ok((objects?, serde_json::from_slice::<Page>(&splitter.rest)?.metadata))
+}
+
+/// Only an object that is not even JSON is an error.
+fn decode_or_skip<T>(
+    api: &Api,
+    path: &str,
+    decode: impl Fn(&str) -> Decoded<Option<T>>,
+    json: &str,
+) -> Result<Option<T>, Error> {
+    decode(json).or_else(|_| {
+        serde_json::from_str::<&RawValue>(json)?;
+        let key = Meta::locate(json).map_or(Key::new("?", "?"), |(key, _)| key);
         tracing::warn!(path, object = api.scrub(&key.to_string()), "skipped an object that cannot be decoded");
-        None
+        Ok(None)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::client::scripted::{TOO_MANY, server};
+
+    const EMPTY: (u16, &str) = (200, r#"{"metadata":{"resourceVersion":"1"},"items":null}"#);
+
+    fn name(json: &str) -> Decoded<Option<String>> {
+        Ok(Some(Meta::of(json)?.name.to_string()))
+    }
+
+    #[tokio::test]
+    async fn a_throttled_list_goes_on_from_its_page_and_skips_only_the_bad_object() {
+        let (api, asked) = server(&[
+            (200, r#"{"metadata":{"resourceVersion":"1","continue":"more"},"items":[{"metadata":{"name":"a"}}]}"#),
+            TOO_MANY,
+            (200, r#"{"items":[{"metadata":7},{"metadata":{"name":"b"}}],"metadata":{"resourceVersion":"1"}}"#),
+        ])
+        .await;
+        assert_eq!(list(&api, "/things", &name).await, Ok((vec!["a".into(), "b".into()], Version(1))));
+        assert!(asked.lock().unwrap()[2].contains("continue=more"));
+    }
+
+    #[tokio::test]
+    async fn a_list_that_is_cut_off_or_damaged_is_not_taken_for_a_shorter_one() {
+        let (api, _) = server(&[
+            (200, r#"{"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name":"a"}},{"meta"#),
+            (200, r#"{"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name" "a"}}]}"#),
+        ])
+        .await;
+        for _ in 0..2 {
+            assert_eq!(list(&api, "/things", &name).await, Err(Error::Undecodable));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_throttled_watch_resumes_after_its_last_event_without_a_list() {
+        let (api, asked) = server(&[
+            EMPTY,
+            (200, r#"{"type":"ADDED","object":{"metadata":{"name":"a","resourceVersion":"5"}}}"#),
+            TOO_MANY,
+            (200, r#"{"object": {"metadata": {"name": "a", "resourceVersion": "6"}}, "type": "DELETED"}"#),
+        ])
+        .await;
+        let mut watch = Watch::new(&api, "/things".into(), name);
+        assert!(matches!(watch.next().await, Ok(Change::Listed(all, _)) if all.is_empty()));
+        assert!(matches!(watch.next().await, Ok(Change::Applied(name)) if name == "a"));
+        assert!(matches!(watch.next().await, Ok(Change::Deleted(_, Version(6)))));
+        assert!(asked.lock().unwrap()[3].contains("resourceVersion=5&watch"));
+    }
+
+    #[tokio::test]
+    async fn a_list_without_end_is_refused_with_the_limit() {
+        const ENDLESS: (u16, &str) = (200, r#"{"metadata":{"resourceVersion":"1","continue":"more"},"items":[]}"#);
+        let (api, _) = server(&[ENDLESS; MAX_OBJECTS / BULK_PAGE_SIZE]).await;
+        assert_eq!(list_in_bulk(&api, "/things", &name).await, Err(Error::TooMany));
+    }
 }

@@ -116,7 +116,7 @@ pub fn outage(error: Error, server: &str, asked: Timestamp) -> Outage {
         }
         Error::Status { code: 429, .. } => ("Throttled", format!("{server} is turning requests away: {error}.")),
         Error::Tls(_) => ("TLSFailed", format!("{server} does not match the kubeconfig's certificates: {error}.")),
-        Error::Status { .. } | Error::TooLarge | Error::Undecodable => {
+        Error::Status { .. } | Error::TooLarge | Error::TooMany | Error::Undecodable => {
             ("BadAnswer", format!("{server} does not answer as an API server does: {error}."))
         }
     };

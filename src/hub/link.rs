@@ -36,6 +36,8 @@ use crate::{
 const PROBE_EVERY: Duration = Duration::from_secs(2);
 /// A worker whose lists take longer is not Ready meanwhile, since its Jobs' status stands still.
 const LISTS_GRACE: Duration = Duration::from_secs(15);
+/// Lists that run together, as at a start, wait for our own CPU. Two writes for each Job would make that worse.
+const GRACE_PER_OTHER: Duration = Duration::from_secs(1);
 
 /// One link's lifetime, which is that of one kubeconfig.
 #[derive(Clone)]
@@ -148,7 +150,9 @@ impl Link {
     }
 
     async fn admit_slowness(&self) -> Infallible {
+        let _listing = self.shared.listings.token();
         sleep(LISTS_GRACE).await;
+        sleep(GRACE_PER_OTHER * (self.shared.listings.len() as u32 - 1)).await;
         self.tell(WorkerInput::Failed(Outage::new(
             "Listing",
             "The worker answers, and its objects are still being listed.",
@@ -213,7 +217,9 @@ impl Link {
     async fn probe(&self, connection: &Arc<Connection>, is_synced: bool) -> Result<Infallible, End> {
         let api = connection.api.within(PROBE_DEADLINE);
         loop {
-            sleep(PROBE_EVERY).await;
+            // All workers are probed together, which wakes an idle hub once and not a hundred times.
+            let phase = Timestamp::now().as_millisecond().rem_euclid(PROBE_EVERY.as_millis() as i64);
+            sleep(PROBE_EVERY - Duration::from_millis(phase as u64)).await;
             let asked = Timestamp::now();
             // The first request is cheap and never throttled. The second has the last word, as it has in a handshake.
             if api.get("/livez").await.is_err() {

@@ -18,6 +18,9 @@ use crate::{
     observe::{Cache, Decoded, Id, Key, Meta, Name, Uid, objects},
 };
 
+/// Each takes at least 15 connections, and is asked about each Job that refers to an object.
+const MAX_WORKERS: usize = 500;
+
 /// It has no `Debug`, so that it cannot reach a log.
 pub struct Secret {
     id: Id,
@@ -62,8 +65,8 @@ impl Links {
     pub fn update<'a>(&mut self, all: impl Iterator<Item = &'a Registration>, shared: &Arc<Shared>) -> Vec<Name> {
         let (mut before, mut started) = (std::mem::take(&mut self.running), Vec::new());
         let is_synced = self.secrets.is_synced();
-        for Registration { id, spec, .. } in all.filter(|_| is_synced) {
-            let source = self.source(&spec.kubeconfig_secret_ref);
+        for (Registration { id, spec, .. }, room) in with_room(all.filter(|_| is_synced)) {
+            let source = room.and_then(|()| self.source(&spec.kubeconfig_secret_ref));
             let kept = before.remove(&id.key.name).filter(|link| link.registration == id.uid && link.source == source);
             let link = kept.unwrap_or_else(|| {
                 started.push(id.key.name.clone());
@@ -106,5 +109,39 @@ impl Links {
             let keys = if keys.is_empty() { "none".into() } else { keys.join(", ") };
             Outage::new("KeyMissing", format!("The Secret {address} has no key {key}. Its keys: {keys}."))
         })
+    }
+}
+
+/// Workers that have been in use come first, so that no new one displaces them.
+fn with_room<'a>(
+    all: impl Iterator<Item = &'a Registration>,
+) -> impl Iterator<Item = (&'a Registration, Result<(), Outage>)> {
+    let mut all: Vec<_> = all.collect();
+    all.sort_by_key(|worker| worker.status.cluster_uid.is_none());
+    let refusal =
+        || Outage::new("TooManyWorkers", format!("A hub takes {MAX_WORKERS} workers. Give this one to another hub."));
+    all.into_iter()
+        .enumerate()
+        .map(move |(rank, worker)| (worker, (rank < MAX_WORKERS).then_some(()).ok_or_else(refusal)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_worker_past_the_limit_is_a_new_one() {
+        let worker = |number: usize| {
+            let (name, cluster) = (number.to_string(), (number > 0).then_some("known"));
+            let spec = json!({"kubeconfigSecretRef": {"name": name}});
+            let object = json!({"metadata": {"name": name}, "spec": spec, "status": {"clusterUid": cluster}});
+            Registration::decode(&object.to_string()).unwrap()
+        };
+        let all: Vec<_> = (0..=MAX_WORKERS).map(worker).collect();
+        let refused =
+            with_room(all.iter()).filter_map(|(worker, room)| Some((&*worker.id.key.name, room.err()?.reason)));
+        assert_eq!(refused.collect::<Vec<_>>(), [("0", "TooManyWorkers")]);
     }
 }

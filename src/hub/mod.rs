@@ -21,7 +21,7 @@ use std::sync::Arc;
 use backon::Retryable;
 use jiff::Timestamp;
 use tokio::{net::TcpListener, sync::oneshot};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
     execute::execute,
@@ -65,6 +65,8 @@ struct Shared {
     kinds: Kinds,
     plugins: Arc<Plugins>,
     metrics: Metrics,
+    /// Has a token for each worker that is being listed.
+    listings: TaskTracker,
 }
 
 impl Shared {
@@ -101,8 +103,15 @@ pub async fn run(
         return Ok(());
     };
     server::run(api, telemetry, stop, |context| {
-        let shared =
-            Arc::new(Shared { metrics: Metrics::new(&context.telemetry)?, context, owner, claimed, kinds, plugins });
+        let shared = Arc::new(Shared {
+            listings: TaskTracker::new(),
+            metrics: Metrics::new(&context.telemetry)?,
+            context,
+            owner,
+            claimed,
+            kinds,
+            plugins,
+        });
         watch(&shared);
         tokio::spawn(watch_workloads(shared.clone()));
         for kind in [Kind::ConfigMap, Kind::Service] {

@@ -115,16 +115,18 @@ impl<T: Object> Cache<T> {
     fn replace(&mut self, objects: Vec<T>) -> Vec<(Key, Option<T>)> {
         let mut before = std::mem::take(&mut self.objects);
         let mut changed = Vec::new();
-        for object in objects {
+        let newest = |object: T| {
             let key = object.id().key.clone();
             match before.remove(&key) {
-                Some(same) if same.id() == object.id() => self.objects.insert(key, same),
+                Some(same) if same.id() == object.id() => (key, same),
                 old => {
                     changed.push((key.clone(), old));
-                    self.objects.insert(key, object)
+                    (key, object)
                 }
-            };
-        }
+            }
+        };
+        // A map that is built at once has full nodes. Inserted in order, they would stay half empty.
+        self.objects = objects.into_iter().map(newest).collect();
         changed.extend(before.into_iter().map(|(key, old)| (key, Some(old))));
         changed
     }

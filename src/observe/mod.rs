@@ -2,6 +2,7 @@
 
 mod by_kind;
 mod cache;
+mod names;
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 pub use self::{
     by_kind::ByKind,
     cache::{Cache, Change},
+    names::shared,
 };
 use crate::kinds::KindRef;
 
@@ -27,7 +29,7 @@ pub struct PackedLabels(Box<str>);
 impl PackedLabels {
     pub fn new(labels: &Labels, is_kept: impl Fn(&str) -> bool) -> Self {
         let pairs = labels.iter().filter(|(key, _)| is_kept(key));
-        Self(pairs.flat_map(|(key, value)| [key, "=", value, ","]).collect())
+        Self(pairs.flat_map(|(key, value)| [key, "=", value, ","]).collect::<Vec<_>>().concat().into())
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -220,7 +222,7 @@ impl Meta {
     }
 
     pub fn id(&self) -> Id {
-        let key = Key::of(self.namespace.clone(), self.name.clone());
+        let key = Key::of(shared(&self.namespace), self.name.clone());
         Id { key, uid: self.uid.clone(), version: self.resource_version }
     }
 

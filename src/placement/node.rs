@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{Pool, Taint, names},
-    observe::{Decoded, Id, Labels, Meta, Name, objects},
+    observe::{Decoded, Id, Meta, Name, PackedLabels, objects},
 };
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -26,7 +26,7 @@ objects!(Node);
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeFacts {
     pub name: Name,
-    pub labels: Labels,
+    pub labels: PackedLabels,
     /// Only the taints that keep pods away.
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
@@ -41,7 +41,7 @@ impl NodeFacts {
         allocatable.entry("pods".into()).or_insert(Quantity::from_amount("pods", DEFAULT_POD_SLOTS));
         Self {
             name: Name::default(),
-            labels: pool.labels.clone(),
+            labels: PackedLabels::new(&pool.labels, |_| true),
             taints: pool.taints.iter().filter(|taint| keeps_pods_away(taint)).cloned().collect(),
             allocatable: allocatable.into(),
             is_ready: true,
@@ -92,7 +92,7 @@ impl Node {
         let id = metadata.id();
         let facts = NodeFacts {
             name: metadata.name,
-            labels: metadata.labels,
+            labels: PackedLabels::new(&metadata.labels, |_| true),
             taints: spec.taints,
             allocatable: status.allocatable.into(),
             is_ready: status.conditions.iter().any(|c| c.r#type == "Ready" && c.status == "True"),

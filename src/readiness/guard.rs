@@ -15,7 +15,7 @@ use super::{
     tally::{Counts, Tally, include},
 };
 use crate::{
-    agenda::{Agenda, Failure, Route, Urgency},
+    agenda::{Agenda, Failure, Route, Tenanted, Urgency},
     api::readiness_status::{NodeFailure, RuleStatus},
     observe::{Cache, Change, Id, Key, Name},
     time::{after, whole_seconds},
@@ -54,6 +54,8 @@ pub enum Reply {
     Node(Node),
     Rule(Box<Rule>),
 }
+
+impl Tenanted for Task {}
 
 impl Step {
     fn route(&self) -> Route {

@@ -1,6 +1,8 @@
 //! Records Events, behind all other work.
 
-use futures::{StreamExt, stream};
+use std::time::Duration;
+
+use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use prometheus::IntCounter;
 use serde_json::{Value, json};
@@ -9,14 +11,18 @@ use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::Telemetry;
 use crate::{
-    client::{Api, paths::EVENTS},
+    client::{Api, paths::EVENTS, patiently},
     observe::{Id, Key},
     time::whole_seconds,
 };
 
 /// Few, so that in a burst the Events trail the real work instead of slowing it.
 const CONCURRENT_WRITES: usize = 2;
+/// One more for so many that wait, so that a long burst loses none.
+const QUEUED_PER_WRITE: usize = 1000;
 const MAX_QUEUED: usize = 50_000;
+/// For a server that answers 429.
+const PATIENCE: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Copy)]
 pub enum Subject {
@@ -49,13 +55,22 @@ impl Events {
         let api = api.clone();
         tokio::spawn(async move {
             let write = async |(event, _token): (Event, _)| {
-                let written = api.create(&EVENTS.within(event.namespace()), &event.manifest()).await;
+                let (path, manifest) = (EVENTS.within(event.namespace()), event.manifest());
+                let written = patiently(PATIENCE, || api.create(&path, &manifest)).await;
                 if let Some(error) = written.err().filter(|error| error.code() != Some(409)) {
                     tracing::warn!(object = %event.object.key, "cannot record an Event: {error}");
                     dropped.inc();
                 }
             };
-            stream::poll_fn(|context| queued.poll_recv(context)).for_each_concurrent(CONCURRENT_WRITES, write).await;
+            let mut writes = FuturesUnordered::new();
+            loop {
+                let has_slot = writes.len() < CONCURRENT_WRITES + queued.len() / QUEUED_PER_WRITE;
+                tokio::select! {
+                    Some(event) = queued.recv(), if has_slot => writes.push(write(event)),
+                    Some(()) = writes.next() => {}
+                    else => break,
+                }
+            }
         });
         Ok(events)
     }
@@ -101,5 +116,30 @@ impl Event {
             "lastTimestamp": whole_seconds(self.time),
             "count": 1,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::client::scripted::{TOO_MANY, server};
+
+    #[tokio::test]
+    async fn an_event_that_is_turned_away_is_written_later() {
+        let (api, asked) = server(&[TOO_MANY, (201, "{}")]).await;
+        let events = Events::start(&api, &Telemetry::new().unwrap()).unwrap();
+        let object = Id { key: Key::new("team", "train"), uid: "u".into(), version: <_>::default() };
+        let (occasion, message, time) = ("1".into(), String::new(), Timestamp::UNIX_EPOCH);
+        events.record(Event {
+            subject: Subject::Job,
+            object,
+            occasion,
+            is_warning: false,
+            reason: "Any",
+            message,
+            time,
+        });
+        events.flush().await;
+        assert_eq!((asked.lock().unwrap().len(), events.dropped.get()), (2, 0));
     }
 }

@@ -66,6 +66,8 @@ struct Clusters {
     lab: Arc<Lab>,
     hub: Cluster,
     workers: Vec<Cluster>,
+    /// The hub's flag for the kind, if it needs one.
+    kind_flag: Option<String>,
 }
 
 pub fn report(options: &Options) -> Result<()> {
@@ -147,7 +149,13 @@ impl Clusters {
             workers[number % workers.len()].api.create(&NODES.all(), &node).await.map(drop)
         };
         RUNTIME.block_on(stream::iter(0..options.nodes).map(Ok).try_for_each_concurrent(8, add_node))?;
-        Ok(Self { lab, hub, workers })
+        let mut clusters = Self { lab, hub, workers, kind_flag: None };
+        if let Some([crd, description]) = options.kind.definition()? {
+            clusters.all().try_for_each(|cluster| cluster.install_crds(&crd.to_string()))?;
+            let file = clusters.lab.write("kind.json", &description.to_string())?;
+            clusters.kind_flag = Some(format!("--kind-file={}", file.display()));
+        }
+        Ok(clusters)
     }
 
     /// It is an administrator, as the driver is, so that both cost the API servers the same.
@@ -161,7 +169,11 @@ impl Clusters {
             self.hub.create(&SECRETS.within(names::NAMESPACE), kubeconfig_secret(&worker.name, &kubeconfig(worker)));
             self.hub.add_worker_cluster(&worker.name, json!({}));
         }
-        let replica = Replica::start(&self.lab, self.lab.command(binary).arg("hub"), &kubeconfig(&self.hub))?;
+        let replica = Replica::start(
+            &self.lab,
+            self.lab.command(binary).arg("hub").args(&self.kind_flag),
+            &kubeconfig(&self.hub),
+        )?;
         for worker in &self.workers {
             self.hub
                 .await_object(&WORKER_CLUSTERS.at(&Key::new("", &worker.name)), "is Ready", |it| holds(it, "Ready"));

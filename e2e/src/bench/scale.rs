@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
 use futures::future::try_join_all;
 use jobferry::client::{
-    Api, kubeconfig,
+    Api, PAGE_SIZE, kubeconfig,
     paths::{JOBS, NODES, PODS, Resource, with},
 };
 use sandbox::RUNTIME;
@@ -152,7 +152,7 @@ async fn download(kubeconfig: String, resource: Resource) -> Result<usize> {
     let api = Api::new(&kubeconfig::vet(kubeconfig.as_bytes())?)?.within(Duration::from_mins(5));
     let (mut next, mut bytes) = (String::new(), 0);
     loop {
-        let page = api.get(&with(&with(&resource.all(), "limit", 200), "continue", &next)).await?;
+        let page = api.get(&with(&with(&resource.all(), "limit", PAGE_SIZE), "continue", &next)).await?;
         next = page.split_once(r#""continue":""#).and_then(|(_, rest)| rest.split('"').next()).unwrap_or("").into();
         bytes += page.len();
         if next.is_empty() {

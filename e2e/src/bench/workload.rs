@@ -1,17 +1,27 @@
 //! What the dispatch benchmark submits. All that depends on the kind of object is here.
 
+use std::fs;
+
+use anyhow::Result;
 use jiff::Timestamp;
 use jobferry::{
     api::names,
     client::paths::{JOBS, Resource},
     time::whole_seconds,
 };
-use sandbox::objects::{count, holds};
+use sandbox::{
+    objects::{count, holds, text},
+    repository,
+};
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Workload {
     Job,
+    /// The example in config/kinds, whose record is a PlacementRecord
+    Simulation,
+    /// The same with its record in its conditions
+    SimulationWithConditions,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -20,11 +30,40 @@ pub enum Stage {
     Complete,
 }
 
+impl Stage {
+    /// Of a Simulation.
+    fn phase(self) -> &'static str {
+        match self {
+            Self::Running => "Running",
+            Self::Complete => "Succeeded",
+        }
+    }
+}
+
 impl Workload {
     pub fn resource(self) -> Resource {
         match self {
             Self::Job => JOBS,
+            Self::Simulation | Self::SimulationWithConditions => Resource::v1("example.com", "simulations"),
         }
+    }
+
+    /// For a kind that is not built in: its CRD, and its description for the hub.
+    pub fn definition(self) -> Result<Option<[Value; 2]>> {
+        let read =
+            |name| anyhow::Ok(serde_saphyr::from_str(&fs::read_to_string(repository("config/kinds").join(name))?)?);
+        let [mut crd, mut description]: [Value; 2] = [read("simulation-crd.yaml")?, read("simulation-kind.yaml")?];
+        match self {
+            Self::Job => return Ok(None),
+            Self::Simulation => {}
+            Self::SimulationWithConditions => {
+                let status = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
+                let any = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+                status["properties"]["conditions"] = json!({"type": "array", "items": any});
+                description["record"] = "Conditions".into();
+            }
+        }
+        Ok(Some([crd, description]))
     }
 
     /// Without `is_claimed`, jobferry would leave it alone.
@@ -34,12 +73,16 @@ impl Workload {
         let manager = is_claimed.then_some(names::DISPATCHER);
         match self {
             Self::Job => json!({"metadata": {"name": name}, "spec": {"managedBy": manager, "template": template}}),
+            Self::Simulation | Self::SimulationWithConditions => {
+                let spec = json!({"managedBy": manager, "coordinator": template, "solvers": [{"replicas": 2, "template": template}]});
+                json!({"apiVersion": "example.com/v1", "kind": "Simulation", "metadata": {"name": name}, "spec": spec})
+            }
         }
     }
 
     pub fn is_runnable(self, mirror: &Value) -> bool {
         match self {
-            Self::Job => mirror["spec"]["suspend"] != true,
+            Self::Job | Self::Simulation | Self::SimulationWithConditions => mirror["spec"]["suspend"] != true,
         }
     }
 
@@ -53,6 +96,7 @@ impl Workload {
                 let conditions = ["SuccessCriteriaMet", "Complete"].map(met);
                 json!({"active": 0, "ready": 0, "succeeded": 1, "completionTime": now, "conditions": conditions})
             }
+            (Self::Simulation | Self::SimulationWithConditions, _) => json!({"phase": stage.phase()}),
         };
         json!({"status": status})
     }
@@ -61,6 +105,9 @@ impl Workload {
         match self {
             Self::Job if holds(object, "Complete") => Some(Stage::Complete),
             Self::Job => (count(&object["status"]["active"]) > 0).then_some(Stage::Running),
+            Self::Simulation | Self::SimulationWithConditions => [Stage::Running, Stage::Complete]
+                .into_iter()
+                .find(|stage| stage.phase() == text(&object["status"]["phase"])),
         }
     }
 }

@@ -242,12 +242,14 @@ pub fn pod_of(worker: usize, key: &str, mirror: &str) -> String {
     pod
 }
 
-/// Of a few dozen sizes. A third have a service account, and without a `selector` a quarter want a region.
+/// Of a few dozen sizes. A third have a service account. Without a `selector`, some want a region or a GPU.
 pub fn job(team: &str, name: &str, number: usize, selector: Option<&str>) -> String {
     let mut random = fastrand::Rng::with_seed(number as u64);
     let (cpu, memory) = (1 << random.u8(..3), format!("{}Gi", 2 << random.u8(..4)));
-    let (gpus, account) =
-        (u8::from(random.usize(..GPU_SHARE) == 0), if random.u8(..3) == 0 { ACCOUNT } else { "default" });
+    let (gpus, account) = (
+        u8::from(random.usize(..GPU_SHARE) == 0 && selector.is_none()),
+        if random.u8(..3) == 0 { ACCOUNT } else { "default" },
+    );
     let wish = if random.u8(..4) == 0 { format!("region={}", region(random.usize(..))) } else { "region".into() };
     let (uid, now, mut job) = (uid(number as u64), whole_seconds(Timestamp::now()), String::new());
     JOB.fill(

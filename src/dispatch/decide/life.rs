@@ -77,7 +77,7 @@ fn wind_down(view: &View, mut draft: Draft) -> Option<Step> {
 /// Records a mirror of a later attempt than the record's, as found after a hub was restored from a
 /// backup. If it is only our cache that is behind, the write conflicts.
 fn adopt(view: &View, draft: &mut Draft) -> bool {
-    let mirrors = view.fleet.ready().filter_map(|worker| Some((worker, worker.mirror_of(view.job)?)));
+    let mirrors = ready_hosts(view).filter_map(|worker| Some((worker, worker.mirror_of(view.job)?)));
     let later = mirrors.filter(|(_, mirror)| mirror.attempt > draft.record.attempt);
     let Some((worker, mirror)) = later.max_by_key(|(_, mirror)| mirror.attempt) else { return false };
     draft.record.attempt = mirror.attempt;
@@ -88,6 +88,11 @@ fn adopt(view: &View, draft: &mut Draft) -> bool {
     });
     attempt::say_dispatched(draft, worker.name(), None);
     true
+}
+
+/// The Ready workers on which the Job's name is taken.
+fn ready_hosts<'a>(view: &View<'a>) -> impl Iterator<Item = &'a Worker> {
+    view.fleet.hosts(&view.job.id.key).filter(|worker| worker.is_ready())
 }
 
 pub(super) fn unplaced(view: &View, mut draft: Draft) -> Decision {
@@ -193,7 +198,7 @@ pub(super) fn ask_for_worker(view: &View, record: &Record, step: Option<Step>) -
         let bar = (setback.until > view.now).then(|| setback.parts().0.into());
         need.marks.insert(setback.worker.clone(), Mark { strikes: setback.count, bar });
     }
-    for (worker, occupant) in view.fleet.ready().filter_map(|worker| Some((worker, worker.jobs.get(&job.id.key)?))) {
+    for (worker, occupant) in ready_hosts(view).filter_map(|worker| Some((worker, worker.jobs.get(&job.id.key)?))) {
         let bar = match occupant.mirror {
             Some(_) => "an earlier mirror of this name is still being removed",
             None => "a Job of this name exists there and is not ours",

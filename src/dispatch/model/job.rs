@@ -38,7 +38,7 @@ pub struct HubJob {
     pub status: Status,
     /// `None` if it is damaged or of a later format. Such a Job may be running anywhere.
     pub record: Option<Record>,
-    /// What a mirror is made from. Empty once the Job has finished.
+    /// What a mirror is made from. Empty for a Job that has finished or has its mirror.
     pub(super) source: Source,
     /// `None` for a Job.
     pub workload: Option<Box<Workload>>,
@@ -124,6 +124,8 @@ impl HubJob {
         let mounts_claim = references.iter().any(|each| each.address.kind == Kind::PersistentVolumeClaim);
         let has_local_data = mounts_claim && meta.annotation(names::PORTABLE) != Some("true");
         let template = pod.into_template(&meta.namespace, &pod_meta.labels);
+        // An attempt has one mirror. Another needs a new record first, and the Job is decoded anew with that.
+        let has_mirror = record.as_ref().and_then(|record| record.place.as_ref()?.mirror.as_ref()).is_some();
         Ok(Some(Arc::new(Self {
             id: meta.id(),
             generation: meta.generation,
@@ -135,7 +137,7 @@ impl HubJob {
             wishes: Wishes::read(&meta, &template, is_gang),
             template,
             record,
-            source: if status.is_finished() { Source::default() } else { Source::new(meta, wire.spec) },
+            source: if status.is_finished() || has_mirror { Source::default() } else { Source::new(meta, wire.spec) },
             spec,
             status,
             workload: None,

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::{
     api::names,
-    observe::{Decoded, Id, Meta, Uid, objects},
+    observe::{Decoded, Id, Meta, Uid, objects, shared},
     placement::{Occupant, PodSpec},
 };
 
@@ -40,11 +40,15 @@ impl Pod {
         let job = meta.label(names::JOB_UID).filter(|_| meta.label(names::OWNER) == Some(owner)).map(Uid::from);
         let has_controller = meta.owner_references.iter().any(|owner| owner.controller);
         Ok(Self {
-            id: meta.id(),
-
+            // Most pods are others', and nothing reads their UIDs.
+            id: Id { uid: job.as_ref().map_or_else(Uid::default, |_| meta.uid.clone()), ..meta.id() },
             is_orphan: job.is_some() && !has_controller && !meta.is_deleting(),
             is_finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
-            occupant: Occupant { footprint: spec.footprint(&meta.namespace, &meta.labels), node: spec.node_name, job },
+            occupant: Occupant {
+                footprint: spec.footprint(&meta.namespace, &meta.labels),
+                node: spec.node_name.as_deref().map(shared),
+                job,
+            },
         })
     }
 }

@@ -18,7 +18,7 @@ use super::{
     supply::{Stamp, Supply},
 };
 use crate::{
-    agenda::{Route, Urgency},
+    agenda::{Route, Tenanted, Urgency},
     api::{QueueStatus, WorkerStatus},
     kinds::KindRef,
     observe::{Id, Key, Labels, Name, Uid},
@@ -43,6 +43,16 @@ pub enum Task {
     Copy(Name, Address),
     /// A `PlacementRecord` that may have lost its workload.
     Record(Key),
+}
+
+impl Tenanted for Task {
+    fn tenant(&self) -> Option<&Name> {
+        match self {
+            Self::Job(key) | Self::Stray(_, key) | Self::Orphan(_, key) | Self::Record(key) => Some(&key.namespace),
+            Self::Copy(_, address) => Some(&address.key.namespace),
+            Self::Worker(_) | Self::Queue(_) | Self::Namespace(..) => None,
+        }
+    }
 }
 
 impl fmt::Display for Task {

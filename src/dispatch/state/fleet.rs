@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
+use smallvec::SmallVec;
 
 use super::worker::{Link, Worker};
 use crate::{
@@ -10,7 +12,7 @@ use crate::{
         input::{Identity, Outage},
         registration::Registration,
     },
-    observe::{Name, Uid},
+    observe::{Key, Name, Uid},
     time::after,
 };
 
@@ -19,13 +21,23 @@ pub struct Fleet {
     /// The UID of the hub's `kube-system` namespace.
     hub: Uid,
     workers: BTreeMap<Name, Worker>,
+    /// For each cluster, the first worker that is it.
+    by_cluster: HashMap<Uid, Name>,
+    /// For each key, the workers that have a Job of it, ours or not. They are sorted.
+    hosts: HashMap<Key, SmallVec<[Name; 1]>>,
     /// When we last asked any worker and got an answer.
     last_answer: Timestamp,
 }
 
 impl Fleet {
     pub fn new(hub: Uid) -> Self {
-        Self { hub, workers: BTreeMap::new(), last_answer: Timestamp::MIN }
+        Self {
+            hub,
+            workers: BTreeMap::new(),
+            by_cluster: <_>::default(),
+            hosts: <_>::default(),
+            last_answer: Timestamp::MIN,
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&Worker> {
@@ -37,7 +49,31 @@ impl Fleet {
     }
 
     pub fn find(&self, cluster: &Uid) -> Option<&Worker> {
-        self.all().find(|worker| worker.cluster.as_ref() == Some(cluster))
+        self.get(self.by_cluster.get(cluster)?)
+    }
+
+    fn index_clusters(&mut self) {
+        let pairs =
+            self.workers.iter().rev().filter_map(|(name, worker)| Some((worker.cluster.clone()?, name.clone())));
+        self.by_cluster = pairs.collect();
+    }
+
+    /// The workers that have a Job of this key.
+    pub fn hosts(&self, key: &Key) -> impl Iterator<Item = &Worker> {
+        self.hosts.get(key).into_iter().flatten().filter_map(|name| self.get(name))
+    }
+
+    /// To be called when a worker's Job of this key may have come or gone.
+    pub fn index_job(&mut self, name: &Name, key: &Key) {
+        let hosts = self.hosts.entry(key.clone()).or_default();
+        match (hosts.binary_search(name), self.workers.get(name).and_then(|worker| worker.jobs.get(key))) {
+            (Err(place), Some(_)) => hosts.insert(place, name.clone()),
+            (Ok(place), None) => _ = hosts.remove(place),
+            (Ok(_), Some(_)) | (Err(_), None) => {}
+        }
+        if hosts.is_empty() {
+            self.hosts.remove(key);
+        }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Worker> {
@@ -48,16 +84,14 @@ impl Fleet {
         self.workers.keys().cloned().collect()
     }
 
-    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Worker> {
-        self.workers.values_mut()
-    }
-
     pub fn ready(&self) -> impl Iterator<Item = &Worker> {
         self.all().filter(|worker| worker.is_ready())
     }
 
     pub fn remove(&mut self, name: &str) {
-        self.workers.remove(name);
+        let Some(worker) = self.workers.remove(name) else { return };
+        worker.jobs.values().for_each(|job| self.index_job(worker.name(), &job.id.key));
+        self.index_clusters();
     }
 
     pub fn register(&mut self, registration: Box<Registration>, now: Timestamp) {
@@ -65,7 +99,10 @@ impl Fleet {
         let stored = registration.status.cluster_uid.as_deref().map(Uid::from);
         match self.workers.get_mut(&name).filter(|known| known.registration.id.uid == registration.id.uid) {
             Some(known) => known.registration = registration,
-            None => drop(self.workers.insert(name.clone(), Worker::new(registration, now))),
+            None => {
+                self.remove(&name);
+                self.workers.insert(name.clone(), Worker::new(registration, now));
+            }
         }
         // Replicas may have met two names for one cluster in different orders. What is stored wins.
         for worker in self.workers.values_mut().filter(|_| stored.is_some()) {
@@ -76,6 +113,7 @@ impl Fleet {
                 (worker.cluster, worker.link) = (None, Link::Down(duplicate_of(&name)));
             }
         }
+        self.index_clusters();
     }
 
     /// Checks who answered for a worker, to a request sent at `asked`.
@@ -91,6 +129,7 @@ impl Fleet {
         }
         if let Some(worker) = self.workers.get_mut(name) {
             worker.cluster = Some(identity.cluster.clone());
+            self.by_cluster.entry(identity.cluster.clone()).or_insert_with(|| worker.name().clone());
             worker.version = Some(identity.version.clone());
             worker.server = Some(identity.server.clone());
             worker.credential = Some(identity.credential.clone());

@@ -26,17 +26,16 @@ impl Dispatcher {
         let new = self.jobs.get(&key).cloned();
         self.update_placed(&key, old.as_deref(), new.as_deref());
         self.update_memory(&key, old.as_deref(), new.as_deref(), now);
-        let mut hosts = Vec::new();
-        for worker in self.fleet.all_mut() {
+        for name in self.fleet.hosts(&key).map(|worker| worker.name().clone()).collect::<Vec<_>>() {
+            let Some(worker) = self.fleet.get_mut(&name) else { continue };
             let Some(mirror) = worker.jobs.get_mut(&key).and_then(|job| job.mirror.as_mut()) else { continue };
             mirror.condense(new.as_ref());
             if is_deletion && old.as_ref().is_some_and(|job| job.id.uid == mirror.job) {
                 worker.doomed.insert(mirror.id.uid.clone());
             }
-            self.agenda.touch(Task::Stray(worker.name().clone(), key.clone()));
-            hosts.push(worker.name().clone());
+            self.agenda.touch(Task::Stray(name.clone(), key.clone()));
+            self.account_for(&name, &key);
         }
-        hosts.iter().for_each(|worker| self.account_for(worker, &key));
         self.update_demand(old.as_deref(), new.as_deref(), now);
         self.agenda.touch(Task::Job(key));
     }

@@ -116,6 +116,7 @@ impl Dispatcher {
             self.agenda.touch(Task::Worker(name.clone()));
         }
         for (key, old) in worker.jobs.apply(kind, change) {
+            self.fleet.index_job(name, &key);
             self.worker_job_changed(name, &key, old, now);
             self.account_for(name, &key);
             self.announce(name, &key, now);

@@ -85,7 +85,7 @@ impl Term {
     fn matches(&self, node: &NodeFacts) -> bool {
         // An empty term matches no node.
         !(self.match_expressions.is_empty() && self.match_fields.is_empty())
-            && self.match_expressions.iter().all(|e| e.matches(node.labels.get(&e.key).map(String::as_str)))
+            && self.match_expressions.iter().all(|e| e.matches(node.labels.get(&e.key)))
             && self.match_fields.iter().all(|e| e.matches(Some(&node.name)))
     }
 }

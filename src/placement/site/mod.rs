@@ -113,7 +113,7 @@ impl Site {
         let Some([set]) = self.room.tenant(job).map(|tenant| tenant.sets()) else { return Vec::new() };
         let matters = self.is_guarded() || set.shape.pod.request.device().is_some();
         let seats = self.seats(job, 0).filter(|_| matters);
-        seats.filter_map(|(node, _)| node.labels.get(HOSTNAME).cloned()).take(MAX_STEERED_NODES).collect()
+        seats.filter_map(|(node, _)| node.labels.get(HOSTNAME).map(String::from)).take(MAX_STEERED_NODES).collect()
     }
 
     /// The nodes on which the pods of one of a Job's sets are expected, and how many on each. Set 0 leads.

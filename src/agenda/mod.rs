@@ -3,27 +3,36 @@
 //! A task that has to wait keeps no step. It is decided again when its turn comes, so updates that
 //! pile up collapse into the newest.
 
+mod lane;
+
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
+    collections::{BTreeSet, VecDeque},
     hash::Hash,
     time::Duration,
 };
 
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
+use self::lane::Lane;
 use crate::{
     observe::Name,
-    time::{after, doubled},
+    time::{after, between, doubled},
 };
 
-const HOME_SLOTS: usize = 32;
-const WORKER_SLOTS: usize = 16;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(30);
 
 /// Requests with one target share its slots. `None` is the cluster that we run on; most others are workers.
 type Target = Option<Name>;
+
+pub trait Tenanted {
+    /// The namespace that the task works for. Namespaces take turns at a target's slots.
+    fn tenant(&self) -> Option<&Name> {
+        None
+    }
+}
 
 /// What the agenda needs to know of a step.
 pub struct Route {
@@ -33,7 +42,7 @@ pub struct Route {
     pub urgency: Urgency,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Urgency {
     High,
     Normal,
@@ -56,23 +65,23 @@ pub enum Failure {
 pub struct Agenda<Task> {
     dirty: VecDeque<Task>,
     is_dirty: HashSet<Task>,
-    /// Tasks with a step in flight, and whether they were touched since it left.
-    flights: HashMap<Task, bool>,
-    lanes: BTreeMap<Target, Lane<Task>>,
+    flights: HashMap<Task, Flight>,
+    lanes: HashMap<Target, Lane<Task>>,
+    /// The lanes that have had a slot freed, or are closed. In no other can a waiting task's turn come.
+    stirred: BTreeSet<Target>,
     /// The line that a task waits in. Entries of other lines are leftovers.
-    parked: HashMap<Task, (Target, usize)>,
+    parked: HashMap<Task, (Target, Urgency)>,
     pauses: HashMap<Task, Pause>,
     timers: BTreeSet<(Timestamp, Task)>,
     timer_of: HashMap<Task, Timestamp>,
 }
 
-/// The requests to one target.
+/// A step that has been sent.
 #[derive(Debug)]
-struct Lane<Task> {
-    in_flight: usize,
-    /// By urgency.
-    lines: [VecDeque<Task>; 3],
-    closed_until: Option<Timestamp>,
+struct Flight {
+    since: Timestamp,
+    /// Its task has been touched since.
+    is_touched: bool,
 }
 
 /// Holds back one kind of step, so that a failing request delays nothing else of its task.
@@ -90,21 +99,22 @@ impl<Task> Default for Agenda<Task> {
     fn default() -> Self {
         Self {
             dirty: VecDeque::new(),
-            is_dirty: HashSet::new(),
-            flights: HashMap::new(),
-            lanes: BTreeMap::new(),
-            parked: HashMap::new(),
-            pauses: HashMap::new(),
+            is_dirty: HashSet::default(),
+            flights: HashMap::default(),
+            lanes: HashMap::default(),
+            stirred: BTreeSet::new(),
+            parked: HashMap::default(),
+            pauses: HashMap::default(),
             timers: BTreeSet::new(),
-            timer_of: HashMap::new(),
+            timer_of: HashMap::default(),
         }
     }
 }
 
-impl<Task: Clone + Hash + Ord> Agenda<Task> {
+impl<Task: Clone + Hash + Ord + Tenanted> Agenda<Task> {
     /// Something that the task reads has changed.
     pub fn touch(&mut self, task: Task) {
-        self.flights.entry(task.clone()).and_modify(|is_touched| *is_touched = true);
+        self.flights.get_mut(&task).into_iter().for_each(|flight| flight.is_touched = true);
         if let Some(pause) = self.pauses.get_mut(&task).filter(|pause| pause.ends_with_news) {
             pause.until = Timestamp::MIN;
         }
@@ -127,24 +137,23 @@ impl<Task: Clone + Hash + Ord> Agenda<Task> {
     }
 
     fn unpark(&mut self, now: Timestamp) -> Option<Task> {
-        for (target, lane) in &mut self.lanes {
-            if !lane.has_slot(target, now) {
-                continue;
+        let mut found = None;
+        self.stirred.retain(|target| {
+            let Some(lane) = self.lanes.get_mut(target).filter(|_| found.is_none()) else { return found.is_some() };
+            let is_here =
+                |task: &Task, urgency| self.parked.get(task).is_some_and(|(t, u)| t == target && *u == urgency);
+            found = lane.call(is_here, now);
+            let stays = found.is_some() || lane.closed_until.is_some();
+            if !stays && lane.is_idle() {
+                self.lanes.remove(target);
             }
-            for (urgency, line) in lane.lines.iter_mut().enumerate() {
-                while let Some(task) = line.pop_front() {
-                    if self.parked.get(&task).is_some_and(|(t, u)| t == target && *u == urgency) {
-                        self.parked.remove(&task);
-                        return Some(task);
-                    }
-                }
-            }
-        }
-        None
+            stays
+        });
+        found.inspect(|task| _ = self.parked.remove(task))
     }
 
     pub fn next_wake(&self) -> Option<Timestamp> {
-        let reopenings = self.lanes.values().filter_map(|lane| lane.closed_until);
+        let reopenings = self.stirred.iter().filter_map(|target| self.lanes.get(target)?.closed_until);
         self.timers.first().map(|(due, _)| *due).into_iter().chain(reopenings).min()
     }
 
@@ -183,16 +192,15 @@ impl<Task: Clone + Hash + Ord> Agenda<Task> {
         if paused_until.is_some() {
             return false;
         }
-        let lane = self.lanes.entry(target.clone()).or_insert_with(Lane::new);
-        if lane.has_slot(&target, now) {
-            lane.in_flight += 1;
+        let lane = self.lanes.entry(target.clone()).or_insert_with(|| Lane::new(target.is_none()));
+        if lane.take_slot(now) {
             self.parked.remove(task);
-            self.flights.insert(task.clone(), false);
+            self.flights.insert(task.clone(), Flight { since: now, is_touched: false });
             return true;
         }
-        let line = (target, urgency as usize);
-        if self.parked.insert(task.clone(), line.clone()).as_ref() != Some(&line) {
-            lane.lines[line.1].push_back(task.clone());
+        let line = (target, urgency);
+        if self.parked.insert(task.clone(), line.clone()) != Some(line) {
+            lane.join(task.clone(), urgency);
         }
         false
     }
@@ -200,8 +208,12 @@ impl<Task: Clone + Hash + Ord> Agenda<Task> {
     /// The step's answer has come.
     pub fn land(&mut self, task: &Task, route: Route, failure: Option<&Failure>, now: Timestamp) {
         let Route { target, kind, .. } = route;
-        let is_touched = self.flights.remove(task).unwrap_or(false);
-        self.free_slot(&target, failure, now);
+        let Flight { since, is_touched } =
+            self.flights.remove(task).unwrap_or(Flight { since: now, is_touched: false });
+        if let Some(lane) = self.lanes.get_mut(&target) {
+            lane.free_slot(between(since, now), failure, now);
+            self.stirred.insert(target.clone());
+        }
         self.schedule(task.clone());
         let earlier = self.pauses.get(task).filter(|pause| pause.kind == kind).map(|pause| pause.failures);
         let longest = match failure {
@@ -215,17 +227,6 @@ impl<Task: Clone + Hash + Ord> Agenda<Task> {
         let until = after(now, doubled(FIRST_PAUSE, failures, longest));
         let ends_with_news = failure == Some(&Failure::Outdated);
         self.pauses.insert(task.clone(), Pause { kind, target, failures, until, ends_with_news });
-    }
-
-    fn free_slot(&mut self, target: &Target, failure: Option<&Failure>, now: Timestamp) {
-        let Some(lane) = self.lanes.get_mut(target) else { return };
-        lane.in_flight -= 1;
-        if let Some(Failure::Deferred(wait)) = failure {
-            lane.closed_until = lane.closed_until.max(Some(after(now, *wait)));
-        }
-        if lane.in_flight == 0 && lane.closed_until.is_none() && lane.lines.iter().all(VecDeque::is_empty) {
-            self.lanes.remove(target);
-        }
     }
 
     /// The worker is back, so its failures say nothing any more.
@@ -244,22 +245,23 @@ impl<Task: Clone + Hash + Ord> Agenda<Task> {
     }
 }
 
-impl<Task> Lane<Task> {
-    fn new() -> Self {
-        Self { in_flight: 0, lines: Default::default(), closed_until: None }
-    }
-
-    fn has_slot(&mut self, target: &Target, now: Timestamp) -> bool {
-        self.closed_until.take_if(|until| *until <= now);
-        self.closed_until.is_none() && self.in_flight < if target.is_some() { WORKER_SLOTS } else { HOME_SLOTS }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{
+        lane::{MOST_SLOTS, WORKER_SLOTS},
+        *,
+    };
+    use crate::observe::Key;
 
     const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+
+    impl Tenanted for usize {}
+
+    impl Tenanted for Key {
+        fn tenant(&self) -> Option<&Name> {
+            Some(&self.namespace)
+        }
+    }
 
     fn on(worker: &str) -> Route {
         Route { target: Some(worker.into()), kind: "any", urgency: Urgency::Normal }
@@ -274,6 +276,33 @@ mod tests {
         assert_eq!(agenda.next(NOW), None);
         agenda.land(&0, on("hung"), None, NOW);
         assert_eq!(agenda.next(NOW), Some(WORKER_SLOTS));
+    }
+
+    #[test]
+    fn a_flood_from_one_namespace_does_not_hold_up_another() {
+        let mut agenda = Agenda::default();
+        let (flood, late) = (|n: usize| Key::new("flood", &n.to_string()), Key::new("quiet", "late"));
+        (0..1000).for_each(|n| _ = agenda.admit(&flood(n), on("w"), None, NOW));
+        assert!(!agenda.admit(&late, on("w"), None, NOW));
+        agenda.land(&flood(0), on("w"), None, NOW);
+        let called = [(); 3].map(|()| agenda.next(NOW).unwrap());
+        assert_eq!(called, [flood(WORKER_SLOTS), late, flood(WORKER_SLOTS + 1)]);
+    }
+
+    #[test]
+    fn only_a_worker_whose_quickest_answer_is_slow_gets_more_slots() {
+        let slots = |answers: &[(u64, Option<Failure>)]| {
+            let mut agenda = Agenda::default();
+            (0..answers.len()).for_each(|n| _ = agenda.admit(&n, on("w"), None, NOW));
+            for (n, (millis, failure)) in answers.iter().enumerate() {
+                agenda.land(&n, on("w"), failure.as_ref(), after(NOW, Duration::from_millis(*millis)));
+            }
+            (100..1000).filter(|n| agenda.admit(n, on("w"), None, Timestamp::MAX)).count()
+        };
+        assert_eq!(slots(&[(100, None), (150, None)]), MOST_SLOTS);
+        assert_eq!(slots(&[(5, None), (150, None)]), WORKER_SLOTS);
+        assert_eq!(slots(&[(15_000, Some(Failure::Unknown(String::new())))]), WORKER_SLOTS);
+        assert_eq!(slots(&[(100, None), (150, Some(Failure::Deferred(Duration::from_secs(1))))]), WORKER_SLOTS);
     }
 
     #[test]
