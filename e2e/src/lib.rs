@@ -1,6 +1,8 @@
 //! A fleet of real Kubernetes control planes on loopback. Only the kubelet is a stand-in.
 //!
 //! The interface blocks, so that a scenario reads as a story. Requests panic if they fail.
+//!
+//! `simulation` and `planning` need no control plane: they drive the dispatcher and the scheduler on models.
 
 mod browser;
 mod cluster;
@@ -18,6 +20,7 @@ mod plane;
 pub mod planning;
 pub mod programs;
 mod prometheus;
+mod ranks;
 mod relay;
 mod replica;
 pub mod simulation;
@@ -39,6 +42,7 @@ pub use self::{
     lab::{Lab, free_port, output},
     ledger::{Ledger, Run},
     prometheus::Prometheus,
+    ranks::{median, quantile},
     relay::{Relay, Traffic},
     replica::Replica,
     terminal::{Running, Terminal},

@@ -1,11 +1,9 @@
 //! The make targets that are programs: the demo, the sandbox, benchmarks and packaging.
 
 mod bench;
-mod crowd;
 mod demo;
 mod generator;
 mod screenshot;
-mod views_speed;
 
 use std::{fs, path::PathBuf, process::ExitCode};
 
@@ -83,8 +81,8 @@ fn run(command: Command) -> Result<()> {
         Command::BenchPlacement { workers, seed } => {
             [workers.div_ceil(10), workers].into_iter().for_each(|workers| benchmark::report(workers, seed));
         }
-        Command::BenchCommands { binary, jobs } => crowd::report(&binary.canonicalize()?, jobs)?,
-        Command::BenchViews { binary, jobs } => views_speed::report(&binary.canonicalize()?, jobs)?,
+        Command::BenchCommands { binary, jobs } => bench::commands::report(&binary.canonicalize()?, jobs)?,
+        Command::BenchViews { binary, jobs } => bench::views::report(&binary.canonicalize()?, jobs)?,
         Command::Screenshot { file } => screenshot::write(&debug_build()?, &file)?,
         Command::Replay => replay::report(),
         Command::Manifests => manifests::write()?,

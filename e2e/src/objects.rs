@@ -25,6 +25,13 @@ pub fn node(name: &str, resources: Value) -> Value {
     })
 }
 
+/// A Job for the dispatcher, whose one container has these further fields.
+pub fn job(name: &str, container: Value) -> Value {
+    let main = merged(json!({"name": "main", "image": "busybox"}), container);
+    let template = json!({"spec": {"restartPolicy": "Never", "containers": [main]}});
+    json!({"metadata": {"name": name}, "spec": {"managedBy": names::DISPATCHER, "template": template}})
+}
+
 pub fn kubeconfig_secret(name: &str, kubeconfig: &str) -> Value {
     json!({"metadata": {"name": name}, "data": {"kubeconfig": BASE64_STANDARD.encode(kubeconfig)}})
 }

@@ -1,8 +1,6 @@
 //! One running server of jobferry's.
 
 use std::{
-    io::{Read, Write},
-    net::TcpStream,
     process::{Child, Command, ExitStatus},
     sync::{Arc, Mutex, MutexGuard},
 };
@@ -10,7 +8,7 @@ use std::{
 use anyhow::Result;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{Lab, free_port, until};
+use crate::{Lab, free_port, http, until};
 
 pub struct Replica {
     lab: Arc<Lab>,
@@ -87,8 +85,6 @@ impl Drop for Replica {
 }
 
 pub fn fetch(port: u16, path: &str) -> Option<String> {
-    let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
-    stream.read_to_string(&mut answer).ok()?;
-    Some(answer.strip_prefix("HTTP/1.0 200")?.split_once("\r\n\r\n")?.1.into())
+    let mut answer = http().get(format!("http://127.0.0.1:{port}{path}")).call().ok()?;
+    answer.body_mut().read_to_string().ok().filter(|_| answer.status() == 200)
 }

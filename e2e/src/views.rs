@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jobferry::{
     api::{names, views},
-    client::paths::Resource,
+    client::paths::SERVICES,
     observe::Key,
 };
 use serde_json::json;
@@ -11,7 +11,6 @@ use serde_json::json;
 use crate::{Fleet, RUNTIME, Replica, free_port, helm, objects::holds, until};
 
 pub const API_SERVICE: &str = "/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.views.jobferry.io";
-const SERVICES: Resource = Resource::v1("", "services");
 const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/jobferry-views";
 
 impl Fleet {

@@ -13,6 +13,7 @@ use crate::{
     observe::Name,
     readiness::{Act, Counts, Deed, Rule, Write},
     server::{Telemetry, forget_series},
+    time::between,
 };
 
 const BOOTSTRAP_BUCKETS: &[f64] = &[1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1200.0];
@@ -152,7 +153,7 @@ impl Metrics {
 
 /// The times may be from different clocks.
 fn seconds(from: Timestamp, to: Timestamp) -> f64 {
-    to.duration_since(from).as_secs_f64().max(0.0)
+    between(from, to).as_secs_f64()
 }
 
 fn forget<T: MetricVecBuilder>(all: &MetricVec<T>, rule: &str) {

@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-const BUILT_IN: &str = "kubernetes.io/job-controller";
+use super::names::{JOB_CONTROLLER, is_dns_label};
+
 const MAX_BYTES: usize = 63;
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -30,7 +31,7 @@ impl FromStr for ManagedBy {
 
     /// Accepts what the API server accepts, since no Job could carry any other value.
     fn from_str(value: &str) -> Result<Self, Error> {
-        if value == BUILT_IN {
+        if value == JOB_CONTROLLER {
             return Err(Error::Reserved);
         }
         if value.len() > MAX_BYTES {
@@ -51,11 +52,6 @@ impl TryFrom<String> for ManagedBy {
     }
 }
 
-fn is_dns_label(label: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    !label.is_empty() && label.chars().all(allowed) && !label.starts_with('-') && !label.ends_with('-')
-}
-
 fn is_path(path: &str) -> bool {
     !path.is_empty() && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c))
 }
@@ -67,7 +63,7 @@ mod tests {
     #[test]
     fn only_values_that_a_delegated_job_can_carry_are_accepted() {
         assert!("kueue.x-k8s.io/multikueue".parse::<ManagedBy>().is_ok());
-        assert_eq!(BUILT_IN.parse::<ManagedBy>(), Err(Error::Reserved));
+        assert_eq!(JOB_CONTROLLER.parse::<ManagedBy>(), Err(Error::Reserved));
         assert_eq!(format!("a.io/{}", "x".repeat(59)).parse::<ManagedBy>(), Err(Error::TooLong));
         for value in ["", "argo-workflows-controller", "a.io/", "/x", "A.io/x", "a..io/x", "-a.io/x", "a.io/x y"] {
             assert_eq!(value.parse::<ManagedBy>(), Err(Error::Malformed), "{value:?}");

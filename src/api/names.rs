@@ -2,6 +2,8 @@
 
 pub const NAMESPACE: &str = "jobferry-system";
 pub const DISPATCHER: &str = "jobferry.io/dispatcher";
+/// The `managedBy` of Kubernetes' own Job controller.
+pub const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
 pub const PREFIX: &str = "jobferry.io/";
 pub const KUEUE: &str = "kueue.x-k8s.io";
 /// The one foreign `managedBy` that most operators accept.
@@ -51,8 +53,6 @@ pub const SECONDS_SPENT: &str = "jobferry.io/seconds-spent";
 /// Annotation on a mirror: its `parallelism`, while we keep that below the hub Job's.
 pub const NARROWED_TO: &str = "jobferry.io/narrowed-to";
 
-/// Annotation on a mirror that is no Job: what all its pods ask for together.
-pub const REQUESTS: &str = "jobferry.io/requests";
 /// Label on the pods of such a mirror: the position of their pod set.
 pub const POD_SET: &str = "jobferry.io/pod-set";
 
@@ -89,6 +89,11 @@ pub fn is_readiness_taint(key: &str) -> bool {
 pub fn is_dns_label(name: &str) -> bool {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
     is_plain && (1..=63).contains(&name.len()) && name.trim_matches('-') == name
+}
+
+/// Selects one Job's pods. A tenant cannot set these labels, and another Job of the same name has another UID.
+pub fn pods_of(owner: &str, job_uid: &str) -> String {
+    format!("{OWNER}={owner},{JOB_UID}={job_uid}")
 }
 
 /// The account that `join` makes. Each hub has its own, so that one can leave a worker that another still uses.

@@ -118,7 +118,7 @@ fn not_blank(text: &str) -> Result<String, &'static str> {
 
 /// Tells what is new about a drain, until it has ended.
 async fn follow(api: &Api, name: &str) -> Result<()> {
-    let path = with(&WORKER_CLUSTERS.all(), "fieldSelector", format!("metadata.name={name}"));
+    let path = WORKER_CLUSTERS.only(&Key::new("", name));
     let watch = Watch::new(api, path, |json| Workers::decode(None, json));
     let (mut changes, mut told) = (patient(watch.into_stream()), Vec::new());
     while let Some(change) = changes.try_next().await? {

@@ -8,7 +8,7 @@ use crate::kinds::Kinds;
 
 #[derive(clap::Args)]
 pub struct KindArgs {
-    /// A built-in kind of workload, such as jobset or rayjob; NAME=VALUE claims another managedBy; may be repeated
+    /// A built-in kind such as jobset, or for join a CRD's name; NAME=VALUE claims another managedBy; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     kind: Vec<String>,
     /// A file that describes kinds of your own; may be repeated
@@ -18,8 +18,14 @@ pub struct KindArgs {
 
 impl KindArgs {
     pub fn load(&self) -> Result<Kinds> {
-        let mut kinds = Kinds::default();
-        for choice in &self.kind {
+        self.load_beside(&Kinds::default())
+    }
+
+    /// `--kind` may also be the name of the CRD of one of these.
+    pub fn load_beside(&self, known: &Kinds) -> Result<Kinds> {
+        let find = |choice: &String| known.iter().find(|kind| kind.definition() == *choice);
+        let mut kinds: Kinds = self.kind.iter().filter_map(find).collect();
+        for choice in self.kind.iter().filter(|choice| find(choice).is_none()) {
             kinds.add_built_in(choice).map_err(|why| anyhow!("cannot use --kind {choice}: {why}"))?;
         }
         for path in &self.kind_file {

@@ -41,7 +41,7 @@ impl ServerArgs {
         allow_connections();
         let mut config = server_config(self.kubeconfig.as_deref())?;
         config.auth_info.impersonate = user.or(config.auth_info.impersonate);
-        // The default is a thread for each of the node's cores, each with its own malloc arena.
+        // The default is a thread for each of the node's cores, each with its own heap.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let outcome = runtime.block_on(async {
             let stop = on_signal()?;

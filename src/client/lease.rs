@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use futures::{StreamExt, stream};
+use futures::StreamExt;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,10 +11,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::{
-    Api, Error, Watch,
-    paths::{LEASES, with},
-};
+use super::{Api, Error, Watch, paths::LEASES};
 use crate::observe::{Cache, Change, Decoded, Id, Key, Meta, objects};
 
 /// A standby takes over once it has seen no renewal for this long.
@@ -89,10 +86,8 @@ impl Candidate {
 
     /// Takes the Lease whenever it is free, and keeps it.
     pub async fn campaign(&mut self, on_error: impl Fn(&Error)) -> Infallible {
-        let selector = format!("metadata.name={}", self.key.name);
-        let path = with(&LEASES.within(&self.key.namespace), "fieldSelector", selector);
-        let watch = Watch::new(&self.api, path, |json| Lease::decode(json).map(Some));
-        let mut changes = stream::unfold(watch, async |mut watch| Some((watch.next().await, watch))).boxed();
+        let watch = Watch::new(&self.api, LEASES.only(&self.key), |json| Lease::decode(json).map(Some));
+        let mut changes = watch.into_stream();
         let mut not_before = Instant::now();
         loop {
             let outcome = tokio::select! {

@@ -15,8 +15,10 @@ pub struct Resource {
 }
 
 pub const ACCESS_REVIEWS: Resource = Resource::v1("authorization.k8s.io", "selfsubjectaccessreviews");
+pub const API_SERVICES: Resource = Resource::v1("apiregistration.k8s.io", "apiservices");
 pub const CLAIMS: Resource = Resource::v1("", "persistentvolumeclaims");
 pub const CLUSTER_ROLE_BINDINGS: Resource = Resource::v1("rbac.authorization.k8s.io", "clusterrolebindings");
+pub const CLUSTER_ROLES: Resource = Resource::v1("rbac.authorization.k8s.io", "clusterroles");
 pub const CONFIG_MAPS: Resource = Resource::v1("", "configmaps");
 pub const DEFINITIONS: Resource = Resource::v1("apiextensions.k8s.io", "customresourcedefinitions");
 pub const DEPLOYMENTS: Resource = Resource::v1("apps", "deployments");
@@ -39,6 +41,7 @@ pub const SECRETS: Resource = Resource::v1("", "secrets");
 pub const SELF_REVIEWS: Resource = Resource::v1("authentication.k8s.io", "selfsubjectreviews");
 pub const SERVICES: Resource = Resource::v1("", "services");
 pub const SERVICE_ACCOUNTS: Resource = Resource::v1("", "serviceaccounts");
+pub const SUBJECT_REVIEWS: Resource = Resource::v1("authorization.k8s.io", "subjectaccessreviews");
 pub const WORKER_CLUSTERS: Resource = Resource { group: "jobferry.io", version: "v1alpha1", plural: "workerclusters" };
 
 impl Resource {
@@ -57,6 +60,11 @@ impl Resource {
 
     pub fn at(self, key: &Key) -> String {
         object(self.group, self.version, self.plural, key)
+    }
+
+    /// The collection, cut down to one name. A right to that name is enough to list and watch it.
+    pub fn only(self, key: &Key) -> String {
+        with(&self.within(&key.namespace), "fieldSelector", format!("metadata.name={}", key.name))
     }
 
     pub fn status_at(self, key: &Key) -> String {

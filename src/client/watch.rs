@@ -46,6 +46,7 @@ pub struct Watch<T> {
     /// Objects added since the last list, less those deleted.
     growth: usize,
     page_size: usize,
+    is_fickle: bool,
 }
 
 #[derive(Deserialize)]
@@ -78,7 +79,23 @@ impl<T: Send + 'static> Watch<T> {
     pub fn new(api: &Api, path: String, decode: impl Fn(&str) -> Decoded<Option<T>> + Send + Sync + 'static) -> Self {
         let (api, lines) = (api.clone(), stream::empty().boxed());
         let (decode, next_connect) = (Box::new(decode), Instant::now());
-        Self { api, path, decode, version: None, last_line: None, lines, next_connect, growth: 0, page_size: PAGE_SIZE }
+        Self {
+            api,
+            path,
+            decode,
+            version: None,
+            last_line: None,
+            lines,
+            next_connect,
+            growth: 0,
+            page_size: PAGE_SIZE,
+            is_fickle: false,
+        }
+    }
+
+    /// For objects that `decode` may want now, and not after an edit. They then count as deleted.
+    pub fn fickle(self) -> Self {
+        Self { is_fickle: true, ..self }
     }
 
     /// Lists sooner, and with more memory.
@@ -162,9 +179,16 @@ impl<T: Send + 'static> Watch<T> {
         if self.growth > MAX_OBJECTS {
             return Err(Error::TooMany);
         }
+        let deleted = || Meta::locate(object).map(|(key, version)| Change::Deleted(key, version));
         Ok(match kind {
+            "MODIFIED"
+                if self.is_fickle
+                    && let Ok(found) = (self.decode)(object) =>
+            {
+                Some(found.map(Change::Applied).map_or_else(deleted, Ok)?)
+            }
             "ADDED" | "MODIFIED" => decode_or_skip(&self.api, &self.path, &self.decode, object)?.map(Change::Applied),
-            "DELETED" => Some(Meta::locate(object).map(|(key, version)| Change::Deleted(key, version))?),
+            "DELETED" => Some(deleted()?),
             _ => None,
         })
     }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     api::names,
     dispatch::{PlacementRecord, put_ours},
-    kinds::{Keeping, KindRef, Kinds},
+    kinds::{KindRef, Kinds},
     observe::{Cache, Change, Decoded, Id, Key, Meta, objects},
 };
 
@@ -93,7 +93,7 @@ pub fn watch<T: Send + 'static>(
 }
 
 fn has_record_object(kind: Option<KindRef>) -> bool {
-    kind.is_some_and(|kind| kind.record == Keeping::PlacementRecord)
+    kind.is_some_and(|kind| kind.has_record_object())
 }
 
 fn joined(json: &str, record: Option<&PlacementRecord>) -> Decoded<String> {

@@ -9,7 +9,7 @@ mod model;
 mod state;
 
 pub use model::{
-    annex::{Annexes, PlacementRecord, Runtime},
+    annex::{PlacementRecord, Runtime},
     indexes::Indexes,
     input::{Credential, Identity, Input, Lack, Outage, Shelf, Silence, StockNews, WorkerInput, WorkloadNews},
     job::HubJob,

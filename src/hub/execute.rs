@@ -139,7 +139,7 @@ async fn delete_job(api: &Api, job: &Id, preconditions: Value) -> Result<Reply, 
 async fn inspect(api: &Api, owner: &str, job: &Id) -> Result<Reply, Error> {
     let occupant =
         workloads::find(api, &job.key).await?.map(|json| decode_mirror(&job.key, &json, owner)).transpose()?;
-    let selector = format!("{}={owner},{}={}", names::OWNER, names::JOB_UID, job.uid);
+    let selector = names::pods_of(owner, &job.uid);
     let path = with(&PODS.within(&job.key.namespace), "labelSelector", selector);
     let (pods, _) = list(api, &path, &|json| Pod::decode(json, owner).map(Some)).await?;
     Ok(Reply::Inspected(occupant, pods))

@@ -1,6 +1,6 @@
 //! Reads and checks descriptions, and holds those that are switched on.
 
-use std::sync::LazyLock;
+use std::{collections::HashSet, sync::LazyLock};
 
 use serde_json::Value;
 
@@ -95,6 +95,14 @@ impl Kinds {
     }
 }
 
+/// Of several descriptions of one resource, the first stays.
+impl FromIterator<KindRef> for Kinds {
+    fn from_iter<T: IntoIterator<Item = KindRef>>(kinds: T) -> Self {
+        let mut seen = HashSet::new();
+        Self(kinds.into_iter().filter(|kind| seen.insert(kind.definition())).collect())
+    }
+}
+
 impl WorkloadKind {
     fn read(description: Value) -> Result<Self, String> {
         let kind: Self = serde_path_to_error::deserialize(&description).map_err(|error| error.to_string())?;
@@ -109,7 +117,7 @@ impl WorkloadKind {
         const IN_SPEC: &str = "it must be under spec";
         const IN_STATUS: &str = "it can read only fields under status";
         let (group, version) = self.api_version.split_once('/').unwrap_or_default();
-        let is_group = group.contains('.') && group.split('.').all(is_dns_label);
+        let is_group = group.contains('.') && !group.ends_with(".k8s.io") && group.split('.').all(is_dns_label);
         let (name, reads_status) = (self.kind.to_lowercase(), Check::reads_only_status);
         let rules = [
             (is_dns_label(&name), "kind", "it must be the CRD's kind, such as JobSet"),

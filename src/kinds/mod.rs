@@ -102,6 +102,10 @@ impl WorkloadKind {
         self.claim.as_ref().map_or(for_jobs, std::slice::from_ref)
     }
 
+    pub fn has_record_object(&self) -> bool {
+        self.record == Keeping::PlacementRecord
+    }
+
     pub fn needs_runtime(&self) -> bool {
         self.pod_sets_from == Some(Reader::TrainingRuntime)
     }

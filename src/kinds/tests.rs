@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::{api::names, dispatch::HubJob};
 
 fn kind(name: &str) -> KindRef {
     built_in().iter().find(|kind| kind.name == name).unwrap()
@@ -24,6 +25,7 @@ fn a_bad_description_is_refused_with_the_name_of_its_field() {
         (json!({"suspended": "spec.suspend"}), "suspended: unknown field"),
         (json!({"kind": "Job"}), "kind: commands"),
         (json!({"apiVersion": "v1"}), "apiVersion: "),
+        (json!({"apiVersion": "rbac.authorization.k8s.io/v1"}), "apiVersion: "),
         (json!({"plural": "../nodes"}), "plural: "),
         (json!({"managedBy": "jobferry.io/dispatcher"}), "managedBy: \"jobferry.io/dispatcher\" is not a path"),
         (json!({"claim": "mine"}), "claim: it must be a lower-case domain"),
@@ -134,4 +136,14 @@ fn a_rayjob_that_could_not_be_stopped_is_refused() {
     assert!(
         objection(json!({"shutdownAfterJobFinishes": true, "clusterSelector": {"a": "b"}})).contains("clusterSelector")
     );
+}
+
+#[test]
+fn a_list_where_a_map_belongs_is_a_mistake_of_that_workload() {
+    for template in [json!([]), json!({"metadata": []}), json!({"metadata": {"annotations": 1}}), json!({"spec": []})] {
+        let spec = json!({"managedBy": names::MULTIKUEUE, "headGroupSpec": {"template": template}});
+        let object = json!({"metadata": {"name": "ray"}, "spec": spec}).to_string();
+        let job = HubJob::decode_workload(kind("raycluster"), &object, &[]).unwrap().unwrap();
+        assert!(job.wishes.mistake.as_ref().is_some_and(|why| why.contains("must be maps")), "{template}");
+    }
 }

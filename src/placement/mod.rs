@@ -21,5 +21,5 @@ pub use quantity::{Quantity, in_whole_units, is_bytes, spell};
 pub use resource_name::ResourceName;
 pub use resources::{Ceilings, Resources, Totals};
 pub use scheduler::{Bars, Diagnosis, Grant, Hindrance, Holding, NO_WORKER, Scheduler, Tenure, Verdict};
-pub use site::{Occupant, Policies, Policy, PolicyKind, Priority, Site};
+pub use site::{Occupant, Policies, Policy, PolicyKind, Site};
 pub use terms::{Mark, Need, Payer, QueueRules, Terms, Ticket, Wishes};

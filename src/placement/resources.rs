@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Quantity, ResourceName};
+use super::{Quantity, ResourceName, spell};
 use crate::{api::Amounts, observe::Name};
 
 pub type Quantities = BTreeMap<Name, Quantity>;
@@ -55,7 +55,13 @@ impl Resources {
     pub fn sum<'a>(requests: impl Iterator<Item = (&'a Self, u32)>) -> Self {
         let mut totals = Totals::default();
         requests.for_each(|(request, pods)| totals.add(request, pods.into()));
-        Self(totals.0.into_iter().map(|(name, total)| (name, total.try_into().unwrap_or(i64::MAX))).collect())
+        Self::from(&totals)
+    }
+
+    /// Each as `name=amount`, but for the pod slots.
+    pub fn spelled(&self) -> Vec<String> {
+        let asked = self.iter().filter(|(name, _)| **name != *"pods");
+        asked.map(|(name, amount)| format!("{name}={}", spell(name, amount.into()))).collect()
     }
 
     /// The first device among them.
@@ -69,6 +75,12 @@ impl From<Quantities> for Resources {
         let Ceilings(mut amounts) = quantities.into();
         amounts.retain(|(_, amount)| *amount > 0);
         Self(amounts)
+    }
+}
+
+impl From<&Totals> for Resources {
+    fn from(totals: &Totals) -> Self {
+        Self(totals.iter().map(|(name, total)| (name.clone(), total.try_into().unwrap_or(i64::MAX))).collect())
     }
 }
 

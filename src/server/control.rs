@@ -14,7 +14,7 @@ use crate::{
     api::names,
     client::{Api, Error, lease::Candidate},
     observe::Key,
-    time::sleep_until,
+    time::{between, sleep_until},
 };
 
 /// Senders queue in turn when it is full, so a busy one cannot crowd out a quiet one.
@@ -107,8 +107,8 @@ impl<C: Controller> Loop<C> {
             self.context.telemetry.set_ready();
         }
         let now = Timestamp::now();
-        let wait = self.controller.decide(now)?.duration_since(now);
-        Instant::now().checked_add(wait.try_into().unwrap_or_default())
+        let wait = between(now, self.controller.decide(now)?);
+        Instant::now().checked_add(wait)
     }
 
     /// Lets the requests under way end, so that the next leader finds their effects.

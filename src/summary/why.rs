@@ -63,8 +63,7 @@ fn title(key: &Key) -> String {
 
 fn unclaimed(key: &Key, manager: &str) -> Why {
     let (job, claim) = (title(key), key.kind.and_then(|kind| kind.claim.as_ref()).map(|claim| claim.as_str()));
-    let is_hubs =
-        ["", "kubernetes.io/job-controller"].contains(&manager) || claim.is_some_and(|claim| claim != manager);
+    let is_hubs = ["", names::JOB_CONTROLLER].contains(&manager) || claim.is_some_and(|claim| claim != manager);
     let field = key.kind.map_or("spec.managedBy".into(), |kind| kind.managed_by.to_string());
     let (summary, remedy) = match Some(manager).filter(|_| !is_hubs) {
         None => (

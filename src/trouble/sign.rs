@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use crate::{
     api::names,
+    digest::fnv,
     observe::{Decoded, Id, Key, Meta, Name, Uid},
 };
 
@@ -156,8 +157,8 @@ impl Sign {
             Some(Self {
                 source: pod.source()?,
                 reason,
-                variant: digest(&what),
-                occurrence: digest(&format!("{uid} {what} {time:?}")),
+                variant: fnv(&[what.as_bytes()]),
+                occurrence: fnv(&[format!("{uid} {what} {time:?}").as_bytes()]),
                 text: joined(&format!("pod {name}{what}"), &why),
                 time,
             })
@@ -179,7 +180,8 @@ impl Sign {
         };
         // Each missing volume needs its own remedy. Other messages name the pod, and so never repeat.
         let volume = message.split_once("for volume \"").and_then(|(_, rest)| rest.split('"').next());
-        let (variant, occurrence) = (digest(volume.unwrap_or_default()), digest(&format!("{} {count}", metadata.uid)));
+        let (variant, occurrence) =
+            (fnv(&[volume.unwrap_or_default().as_bytes()]), fnv(&[format!("{} {count}", metadata.uid).as_bytes()]));
         let time = last_timestamp.or(metadata.creation_timestamp).or(Some(Timestamp::MAX));
         Ok(Some(Self { source, reason, variant, occurrence, text, time }))
     }
@@ -272,9 +274,4 @@ fn obstacle(Detail { reason, message, .. }: &Detail) -> Option<Finding> {
 
 fn joined(what: &str, why: &str) -> String {
     if why.trim().is_empty() { what.into() } else { format!("{what}: {why}") }
-}
-
-/// FNV-1a. It is part of an Event's name, so all replicas and releases must agree on it.
-fn digest(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }

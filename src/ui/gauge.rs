@@ -2,7 +2,7 @@
 
 use crate::{
     api::views::Room,
-    placement::{Quantity, is_bytes},
+    placement::{Quantity, in_whole_units, is_bytes},
     summary::Share,
 };
 
@@ -23,8 +23,7 @@ impl Gauge {
 
     pub fn of_share(Share { resource, used, guaranteed, limit }: &Share) -> Self {
         let amount = |text: &str| {
-            let amount = text.parse::<Quantity>().map_or(0, |quantity| quantity.amount_of(resource)) as f64;
-            if resource == "cpu" { amount / 1000.0 } else { amount }
+            in_whole_units(resource, text.parse::<Quantity>().map_or(0, |it| it.amount_of(resource)).into())
         };
         let words = |text: &str| spell(resource, amount(text));
         let text = [

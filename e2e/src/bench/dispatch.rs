@@ -16,13 +16,13 @@ use jobferry::{
     observe::Key,
 };
 use sandbox::{
-    Cluster, Lab, Ledger, RUNTIME, Replica,
+    Cluster, Lab, Ledger, RUNTIME, Replica, median,
     objects::{holds, kubeconfig_secret, node},
     output,
 };
 use serde_json::json;
 
-use super::{cpu_seconds, driver::Driver, load_average, median, memory, workload::Workload};
+use super::{cpu_seconds, driver::Driver, load_average, memory, workload::Workload};
 
 const USER: &str = "jobferry";
 const WARM_UPS: usize = 2;

@@ -50,7 +50,7 @@ impl Driver {
         let mut watches = JoinSet::new();
         watches.spawn(look_out(hub.clone(), workload, stage_seen, move |object| workload.stage(object)));
         for (number, worker) in workers.iter().enumerate() {
-            let read = move |mirror: &Value| workload.is_runnable(mirror).then_some(number);
+            let read = move |mirror: &Value| (mirror["spec"]["suspend"] != true).then_some(number);
             watches.spawn(look_out(worker.clone(), workload, mirror_seen.clone(), read));
         }
         let (mirrors, stages) = (Sightings(mirrors.into()), Sightings(stages.into()));

@@ -97,7 +97,7 @@ impl Rig {
     }
 
     pub fn cost(&self, work: impl FnOnce() -> Result<()>) -> Result<Cost> {
-        let writes = || self.fleet.journal.open().writes_but_leases();
+        let writes = || self.fleet.journal.open().writes;
         let (start, cpu, written) = (Instant::now(), cpu_seconds(self.hub.pid())?, writes());
         work()?;
         let (seconds, cpu_seconds) = (start.elapsed().as_secs_f64(), cpu_seconds(self.hub.pid())? - cpu);

@@ -14,11 +14,11 @@ use jobferry::client::{
     Api, PAGE_SIZE, kubeconfig,
     paths::{JOBS, NODES, PODS, Resource, with},
 };
-use sandbox::RUNTIME;
+use sandbox::{RUNTIME, median, quantile};
 use serde_json::json;
 
 use super::{
-    cpu_seconds, load_average, median, memory, quantile,
+    cpu_seconds, load_average, memory,
     rig::{Batch, CALM, Cost, Rig},
 };
 use crate::generator::{BRIEF, Faults, Server, samples};
@@ -131,13 +131,13 @@ fn restart(rig: &mut Rig) -> Result<String> {
         .map(|(server, resource)| RUNTIME.spawn(download(server.kubeconfig(&rig.lab), resource)));
     let bytes: usize = RUNTIME.block_on(try_join_all(lists))?.into_iter().sum::<Result<_>>()?;
     let (listed, start) = (start.elapsed().as_secs_f64(), Instant::now());
-    let written = rig.fleet.journal.open().writes_but_leases();
+    let written = rig.fleet.journal.open().writes;
     rig.start_hub()?;
     rig.await_ready()?;
     let (ready, cpu) = (start.elapsed().as_secs_f64(), cpu_seconds(rig.hub.pid())?);
     rig.wait("the hub leads", || rig.hub.log().contains("became the leader"))?;
     rig.await_calm(CALM)?;
-    let writes = rig.fleet.journal.open().writes_but_leases() - written;
+    let writes = rig.fleet.journal.open().writes - written;
     Ok(format!(
         "ready in {ready:.1} s with {cpu:.1} s of CPU, {:.2} times the {listed:.1} s that it takes to download the lists' \
          {} MiB unread; {writes} writes; {}",

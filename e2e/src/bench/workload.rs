@@ -80,12 +80,6 @@ impl Workload {
         }
     }
 
-    pub fn is_runnable(self, mirror: &Value) -> bool {
-        match self {
-            Self::Job | Self::Simulation | Self::SimulationWithConditions => mirror["spec"]["suspend"] != true,
-        }
-    }
-
     /// The merge patch with which a worker's controller would report the stage.
     pub fn status(self, stage: Stage) -> Value {
         let now = whole_seconds(Timestamp::now());

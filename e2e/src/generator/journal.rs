@@ -11,8 +11,8 @@ pub struct Journal(Arc<Mutex<Records>>);
 
 #[derive(Default)]
 pub struct Records {
-    /// By resource. Refused ones count too, unless they were throttled.
-    pub writes: HashMap<String, usize>,
+    /// Those of Leases aside. Refused ones count too, unless they were throttled.
+    pub writes: usize,
     /// Mirrors that have become runnable.
     pub dispatches: usize,
     /// Mirrors that exist.
@@ -35,16 +35,6 @@ pub struct Stopwatch {
 impl Journal {
     pub fn open(&self) -> MutexGuard<'_, Records> {
         self.0.lock().expect("the journal")
-    }
-}
-
-impl Records {
-    pub fn writes_of(&self, plural: &str) -> usize {
-        self.writes.get(plural).copied().unwrap_or(0)
-    }
-
-    pub fn writes_but_leases(&self) -> usize {
-        self.writes.values().sum::<usize>() - self.writes_of("leases")
     }
 }
 

@@ -93,7 +93,7 @@ impl Server {
         name: Option<&str>,
         body: &str,
     ) -> Result<Arc<str>, Refusal> {
-        *self.journal.open().writes.entry(plural.into()).or_default() += 1;
+        self.journal.open().writes += usize::from(plural != "leases");
         let key = format!("{namespace}/{}", name.unwrap_or_default());
         let (key, object) = match *method {
             Method::POST => self.create(plural, namespace, body)?,

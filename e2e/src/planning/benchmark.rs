@@ -14,7 +14,10 @@ use super::{
     jobs::{Spec, asking, gpu_node, queue},
     world::{REVIEW, World},
 };
-use crate::objects::{GPU, merged, node};
+use crate::{
+    objects::{GPU, merged, node},
+    quantile,
+};
 
 const NODES_PER_WORKER: usize = 500;
 const JOBS_PER_WORKER: usize = 1000;
@@ -116,9 +119,9 @@ fn churn(world: &mut World, shapes: &[Spec], random: &mut Rng) {
 fn print_timings(world: &mut World) {
     println!("| Event | Count | Median | p99 | Longest |\n|---|---|---|---|---|");
     let all = world.timings.iter().filter(|(kind, _)| **kind != REVIEW).flat_map(|(_, times)| times).copied().collect();
-    for (kind, mut times) in std::mem::take(&mut world.timings).into_iter().chain([("all events", all)]) {
-        times.sort_unstable();
-        let [median, p99, longest] = [50, 99, 100].map(|percent| times[(times.len() - 1) * percent / 100].as_micros());
+    for (kind, times) in std::mem::take(&mut world.timings).into_iter().chain([("all events", all)]) {
+        let micros = || times.iter().map(|time| time.as_micros() as f64);
+        let [median, p99, longest] = [0.5, 0.99, 1.0].map(|share| quantile(micros(), share));
         println!("| {kind} | {} | {median} µs | {p99} µs | {longest} µs |", times.len());
     }
     println!("{} Jobs wait at the end.\n", world.scheduler.waiting());

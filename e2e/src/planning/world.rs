@@ -387,7 +387,16 @@ impl Job {
     pub fn holding(&self) -> Option<Holding> {
         let (place, terms, ticket) = (self.place.as_ref()?, self.spec.terms.clone(), self.ticket);
         let (grant, active) = (place.grant.clone(), place.pods.len() as u32);
-        Some(Holding { terms, ticket, grant, wanted: self.left, active, since: place.since, tenure: place.tenure })
+        Some(Holding {
+            terms,
+            ticket,
+            grant,
+            wanted: self.left,
+            active,
+            actual: <_>::default(),
+            since: place.since,
+            tenure: place.tenure,
+        })
     }
 
     pub fn template(&self, set: usize) -> Template {

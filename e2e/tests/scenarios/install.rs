@@ -2,18 +2,16 @@
 
 use std::{fs, thread};
 
-use jobferry::client::paths::{READINESS_RULES, Resource};
+use jobferry::client::paths::{DEFINITIONS, DEPLOYMENTS, READINESS_RULES};
 use sandbox::{helm, repository};
 
 use crate::{prelude::*, rules::*};
 
-const CRDS: Resource = Resource::v1("apiextensions.k8s.io", "customresourcedefinitions");
-const DEPLOYMENTS: Resource = Resource::v1("apps", "deployments");
 const OURS: &str = "--selector=app.kubernetes.io/name=jobferry";
 const OTHER_FINALIZER: &str = "example.com/other";
 
 fn crd_path(name: &str) -> String {
-    CRDS.at(&Key::new("", name))
+    DEFINITIONS.at(&Key::new("", name))
 }
 
 fn kustomize(cluster: &Cluster, verb: &str, server: &str, flags: &[&str]) {

@@ -112,9 +112,64 @@ fn all_pod_sets_must_fit_on_one_worker_and_count_against_the_queue() {
     stage.hub.patch(&small.path, solvers(3, json!({})));
     small.await_state("Its last edit waits: it would pass the cpu limit of Queue team");
     assert_eq!(stage.east.get(&small.path)["spec"]["solvers"][0]["replicas"], 2);
+    stage.await_queue("team", json!({"used": {"cpu": "14", "pods": "8"}}));
     large.delete();
     stage.east.await_object(&small.path, "is edited", |mirror| mirror["spec"]["solvers"][0]["replicas"] == 3);
     assert_eq!(small.running(&stage.east).len(), 3, "an edit restarts nothing");
+}
+
+#[test]
+fn a_queue_is_charged_for_pods_that_outlast_an_edit_and_an_edit_waits_for_what_it_needs() {
+    let stage = stage();
+    stage.add_queue("team", &stage.namespace, json!({}));
+    let storm = stage.dispatch(&simulation(), "storm", json!({}));
+    storm.start(&stage.east);
+    let settings = json!({"volumes": [{"name": "settings", "configMap": {"name": "settings"}}]});
+    stage.hub.patch(&storm.path, solvers(1, settings));
+    storm.await_state("Its last edit waits: ");
+    assert_eq!(stage.east.get(&storm.path)["spec"]["solvers"][0]["replicas"], 2);
+
+    stage.hub.create(&paths::CONFIG_MAPS.within(&stage.namespace), json!({"metadata": {"name": "settings"}}));
+    stage.east.await_object(&storm.path, "is edited", |mirror| mirror["spec"]["solvers"][0]["replicas"] == 1);
+    stage.start(&[]);
+    stage.settle();
+    stage.await_queue("team", json!({"used": {"cpu": "5", "pods": "3"}}));
+    stage.east.delete(&PODS.at(&Key::new(&stage.namespace, "storm-1-1")));
+    stage.await_queue("team", json!({"used": {"cpu": "3", "pods": "2"}}));
+}
+
+#[test]
+fn no_mirror_runs_on_for_a_workload_that_is_no_longer_ours_or_has_ended() {
+    let stage = stage();
+    let few = solvers(0, json!({}));
+    let [given, forged, untidy] =
+        ["given", "forged", "untidy"].map(|it| stage.dispatch(&simulation(), it, few.clone()));
+    [&given, &forged, &untidy].iter().for_each(|workload| drop(workload.start(&stage.east)));
+    stage.hub.patch(&given.path, json!({"spec": {"managedBy": "example.com/other"}}));
+    given.await_left(&stage.east);
+    forged.report(&stage.hub, &simulation().succeeded);
+    forged.await_left(&stage.east);
+
+    untidy.report(&stage.east, &simulation().succeeded);
+    untidy.await_shown(&simulation().succeeded);
+    stage.settle();
+    assert_eq!(untidy.running(&stage.east).len(), 1);
+    stage.set_worker(&stage.east, json!({"drain": true}));
+    untidy.await_left(&stage.east);
+}
+
+#[test]
+fn a_workload_whose_record_is_deleted_while_its_worker_is_away_does_not_start_again() {
+    let stage = stage();
+    let storm = stage.dispatch(&simulation(), "storm", json!({}));
+    storm.start(&stage.east);
+    stage.east.relay.set(Traffic::Cut);
+    storm.await_state("StatusStale: ");
+    stage.hub.delete(&storm.record_path());
+    storm.await_state("it has a status but no record of ours");
+    stage.east.relay.sever();
+    storm.await_state("Dispatched to worker east");
+    assert!(stage.west.get(&storm.path).is_null() && storm.runs().len() == 1);
 }
 
 #[test]
@@ -187,15 +242,23 @@ fn join_gives_rights_only_for_the_kinds_that_are_switched_on() {
     assert_contains(refusal.to_string(), "only objects that it made");
     stage.east.delete(&simulation().resource.at(&key(&own)));
 
+    assert_contains(stage.join(&stage.east, "--kind jobset"), "and: jobsets.jobset.x-k8s.io, simulations.example.com.");
+
+    // The hub's list is no order to give rights.
+    let (name, field) = names::KINDS;
+    let other = merged(example("simulation-kind"), json!({"plural": "vaults"})).to_string();
+    stage.hub.patch(&paths::CONFIG_MAPS.at(&Key::new(names::NAMESPACE, name)), json!({"data": {field: other}}));
     for worker in stage.workers() {
-        assert_contains(stage.join(worker, "--kind jobset"), "these kinds: [JobSet]");
+        assert_contains(stage.join(worker, ""), "join again with: --kind vaults.example.com");
     }
     until("the right is gone", || (!may("simulations.example.com")).then_some(()));
+    let role = stage.east.kubectl(&["get", "clusterrole", &names::joined_account(&hub), "--output=json"]).unwrap();
+    assert!(role.contains("\"jobs\"") && !role.contains("vaults"), "{role}");
     stage.start(&[]);
     let barred = stage.dispatch(&simulation(), "barred", json!({}));
     barred.await_state("its Simulations cannot be listed");
     stage.settle();
-    stage.join(&stage.west, "");
+    stage.join(&stage.west, "--kind simulations.example.com");
     barred.await_mirror(&stage.west);
 }
 
@@ -277,7 +340,7 @@ fn multikueues_value_is_claimed_only_while_multikueue_is_not_in_use() {
 
     stage.hub.delete(&checks.all());
     new.await_mirror(&stage.east);
-    running.await_state("another controller has written its status");
+    running.await_state("it has a status but no record of ours");
     running.set_suspend(true);
     running.await_state("Suspended: ");
     running.set_suspend(false);

@@ -71,7 +71,9 @@ impl KindStage {
         this.start(&[]);
         let list = paths::CONFIG_MAPS.at(&Key::new(names::NAMESPACE, names::KINDS.0));
         this.hub.await_object(&list, "lists the kinds", |list| list["data"].is_object());
-        this.workers().iter().for_each(|worker| drop(this.join(worker, "")));
+        let own = items(&values["customKinds"]).iter().map(|it| format!("--kind {}.example.com ", text(&it["plural"])));
+        let own: String = own.collect();
+        this.workers().iter().for_each(|worker| drop(this.join(worker, &own)));
         this
     }
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::names,
-    cli::output::say,
+    cli::output::{say, warn},
     client::paths::{DEPLOYMENTS, LEASES, READINESS_RULES},
     observe::Key,
 };
@@ -24,7 +24,7 @@ const CONTAINER: &str = "/spec/template/spec/containers/0";
 /// The agent's objects; none if the worker has an agent from elsewhere.
 pub async fn plan(image: Option<&str>, hub: &Hub, worker: &Side) -> Result<Vec<Value>> {
     if worker.find(&deployment(AGENT)).await?.is_some_and(|found| !is_made_by_join(&found)) {
-        eprintln!("The worker has an agent that is not from a join. It stays as it is.");
+        warn("The worker has an agent that is not from a join. It stays as it is.");
         return Ok(Vec::new());
     }
     let on_hub = hub.side.find(&deployment("jobferry-hub")).await?.unwrap_or_default();

@@ -24,7 +24,7 @@ use self::{
 };
 use super::{
     kinds::KindArgs,
-    output::{print, say},
+    output::{print, say, warn},
 };
 use crate::{
     api::names,
@@ -86,7 +86,10 @@ pub struct JoinArgs {
     /// How long to wait until the worker is Ready
     #[arg(long, value_name = "TIME", default_value = "2m")]
     timeout: SignedDuration,
-    #[command(flatten, next_help_heading = "Kinds to give rights for [default: those that the hub has switched on]")]
+    #[command(
+        flatten,
+        next_help_heading = "Kinds to give rights for, beside the built-in ones that the hub has switched on"
+    )]
     kinds: KindArgs,
 }
 
@@ -110,6 +113,8 @@ struct Plan {
     hub: Hub,
     worker: Side,
     account: Account,
+    /// The hub's kinds for which it gets no rights.
+    left_out: Vec<String>,
     stored: Stored,
     address: Address,
     copies_secrets: bool,
@@ -134,8 +139,10 @@ impl Plan {
         let worker = hub.open_worker(&args.target).await?;
         let stored = Stored::find(&hub, &worker).await?;
         let user = args.user.clone().or_else(|| hub.annotation(names::JOINED_USER).filter(|_| !args.rotate));
-        let named = args.kinds.load()?;
-        let kinds = if named.is_empty() { hub.side.kinds().await? } else { named };
+        let published = hub.side.kinds().await?;
+        let kinds = rights::kinds(&worker, &hub.side.uid, &published, &args.kinds.load_beside(&published)?).await?;
+        let is_left_out = |kind: &String| kinds.iter().all(|given| given.definition() != *kind);
+        let left_out = published.iter().map(|kind| kind.definition()).filter(is_left_out).collect();
         let account = Account::new(&hub.side.uid, user, kinds);
         rights::check_user(&worker, &account).await?;
         Ok(Self {
@@ -146,6 +153,7 @@ impl Plan {
             hub,
             worker,
             account,
+            left_out,
             stored,
         })
     }
@@ -158,7 +166,11 @@ impl Plan {
         }
         say(format!("Gave the hub its rights on {}, as {}.", worker.context, account.user()));
         if !account.kinds.is_empty() {
-            say(format!("They cover Jobs and these kinds: {:?}.", Vec::from_iter(account.kinds.iter())));
+            let kinds: Vec<_> = account.kinds.iter().map(|kind| kind.definition()).collect();
+            say(format!("They cover Jobs and: {}.", kinds.join(", ")));
+        }
+        for kind in &self.left_out {
+            say(format!("The hub also dispatches {kind}. To allow that here, join again with: --kind {kind}"));
         }
         namespaces::open(&self.namespaces, worker, account).await?;
         agent::install(&self.agent, worker).await?;
@@ -185,7 +197,9 @@ impl Plan {
         let mut on_hub = vec![self.worker_cluster()];
         match self.account.plugin_user {
             Some(_) => on_hub.push(self.stored.object(&self.hub, &self.address.kubeconfig(None))),
-            None => eprintln!("The token and the hub's Secret {} are not printed; join makes them.", self.stored.key),
+            None => {
+                warn(format!("The token and the hub's Secret {} are not printed; join makes them.", self.stored.key))
+            }
         }
         for (side, title, objects) in [(Part::Worker, "worker", on_worker), (Part::Hub, "hub", on_hub)] {
             for object in objects.iter().filter(|_| part == side || part == Part::Both) {

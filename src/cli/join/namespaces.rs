@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::names,
-    cli::output::say,
+    cli::output::{say, warn},
     client::paths::{NAMESPACES, with},
     observe::Key,
     placement::{Namespace, is_reserved},
@@ -36,7 +36,7 @@ pub async fn plan(named: &[String], hub: &Hub, worker: &Side, account: &Account)
         let default = worker.find(&path("default")).await?.unwrap_or_default();
         let is_closed = default["metadata"]["labels"][names::ACCEPT_JOBS].as_str().is_some_and(|value| value != "true");
         let outcome = if is_closed { "stays closed, as its label says" } else { "is opened to Jobs" };
-        eprintln!("No --namespace was given, so the namespace default {outcome}.");
+        warn(format!("No --namespace was given, so the namespace default {outcome}."));
         all.extend((!is_closed).then(|| "default".into()));
     }
     let (mut objects, decode) = (Vec::new(), |object: Value| Namespace::decode(&object.to_string(), ""));

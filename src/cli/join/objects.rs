@@ -77,7 +77,7 @@ fn extend(list: &mut Value, more: impl Iterator<Item = Value>) {
 }
 
 /// The same as for Jobs. The CRD tells a kind that is gone from a version that is not served.
-fn rights(kind: KindRef) -> [Value; 2] {
+pub fn rights(kind: KindRef) -> [Value; 2] {
     let Resource { group, plural, .. } = kind.resource();
     let verbs = ["get", "list", "watch", "create", "patch", "delete"];
     let crd = json!({

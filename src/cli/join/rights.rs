@@ -1,4 +1,4 @@
-//! Takes rights away from the hub on a worker, in an order that never leaves one without its bounds.
+//! Decides what rights the hub has on a worker, and takes them away in an order that leaves none without its bounds.
 
 use anyhow::{Result, bail, ensure};
 
@@ -9,10 +9,22 @@ use super::{
 use crate::{
     api::names,
     cli::output::say,
-    client::paths::{CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, SECRETS, with},
+    client::paths::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, SECRETS, with},
     dispatch::{Kind, Supply},
-    observe::Meta,
+    kinds::{KindRef, Kinds, built_in},
+    observe::{Key, Meta},
 };
+
+/// The hub writes the `published` list, so a resource of its own choosing needs the operator's word once.
+pub async fn kinds(worker: &Side, hub: &str, published: &Kinds, named: &Kinds) -> Result<Kinds> {
+    let role = worker.find(&CLUSTER_ROLES.at(&Key::new("", &names::joined_account(hub)))).await?.unwrap_or_default();
+    let rules = role["rules"].as_array().cloned().unwrap_or_default();
+    let is_allowed = |kind: &KindRef| {
+        built_in().iter().any(|known| known.definition() == kind.definition())
+            || objects::rights(kind).iter().all(|rule| rules.contains(rule))
+    };
+    Ok(named.iter().chain(published.iter().filter(is_allowed)).collect())
+}
 
 /// The policy bounds all that its user does, so that must be nobody else.
 pub async fn check_user(worker: &Side, account: &Account) -> Result<()> {
@@ -41,8 +53,7 @@ pub async fn unbind_other_user(worker: &Side, account: &Account) -> Result<()> {
 
 /// Deletes the bindings that the hub has made for itself.
 pub async fn unbind_namespaces(worker: &Side, account: &Account) -> Result<()> {
-    let selector = format!("metadata.name={}", names::namespace_role(&account.name));
-    for binding in worker.list(&with(&ROLE_BINDINGS.all(), "fieldSelector", selector)).await? {
+    for binding in worker.list(&ROLE_BINDINGS.only(&Key::new("", &names::namespace_role(&account.name)))).await? {
         worker.delete(&ROLE_BINDINGS.at(&Meta::of(&binding.to_string())?.id().key)).await?;
     }
     Ok(())

@@ -17,12 +17,24 @@ use crate::{
 pub fn stray(worker: &Worker, key: &Key, job: Option<&HubJob>) -> Option<Step> {
     let mirror = worker.jobs.get(key)?.mirror.as_deref().filter(|mirror| !mirror.is_deleting)?;
     let is_stray = match job.filter(|job| job.id.uid == mirror.job) {
+        // Only this very version is known to be in need of it.
+        Some(job) if outlives(worker, mirror, job) && !is_over(worker, mirror, job) => {
+            return Some(Step::On(worker.name().clone(), WorkerStep::Retire(mirror.id.clone())));
+        }
         Some(job) => is_over(worker, mirror, job),
         None if worker.doomed.contains(&mirror.id.uid) => true,
         // The Job may be newer than our cache of the hub.
         None => return Some(Step::ReadJob { mirror: mirror.id.clone(), job: mirror.job.clone() }),
     };
     is_stray.then(|| Step::On(worker.name().clone(), WorkerStep::DeleteMirror(mirror.id.clone())))
+}
+
+/// A workload that has ended is charged nothing, so its pods must not go on where that matters. Some operators let
+/// tenants write the status, and some leave pods running.
+fn outlives(worker: &Worker, mirror: &Mirror, job: &HubJob) -> bool {
+    let is_unfinished = mirror.status.as_ref().is_some_and(|status| !status.is_finished());
+    let blocks_drain = worker.spec().drain && worker.pods_of(&job.id.uid).unfinished > 0;
+    job.workload.is_some() && job.status.is_finished() && (is_unfinished || blocks_drain)
 }
 
 /// Whatever makes this true stays true, so a stale `job` cannot condemn a live mirror.

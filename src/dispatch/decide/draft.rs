@@ -66,10 +66,12 @@ impl<'a> Draft<'a> {
     }
 
     /// For such a workload on no worker. Its next attempt starts from nothing, so the last one's status goes.
-    pub fn show_unplaced(&mut self) {
+    /// `refused` is the digest of a status that its CRD does not take.
+    pub fn show_unplaced(&mut self, refused: Option<u64>) {
         let (Some(kind), Some(shown)) = (self.job.id.key.kind, &self.status.native) else { return };
         match self.job.spec.suspend {
             true if shown.is_stopped => {}
+            true if refused == Some(Native::MADE_UP) => self.show(Native::blank()),
             true => self.show(Native::stopped(kind, self.now)),
             // Another controller's status stays, as the sign that it may be running the workload.
             false if self.record.copied.is_none() && !shown.is_stopped => {}

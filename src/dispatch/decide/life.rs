@@ -12,6 +12,7 @@ use super::{
 use crate::{
     dispatch::{
         model::{
+            input::Lack,
             job::HubJob,
             record::{Place, Record},
             step::{Purpose, Step},
@@ -65,7 +66,8 @@ fn unreadable(view: &View) -> Option<Step> {
 /// A finalizer can keep a deleted Job around. The collector stops its pods; this says so.
 fn wind_down(view: &View, mut draft: Draft) -> Option<Step> {
     let worker = view.fleet.find(&draft.record.place.take()?.cluster)?;
-    let is_stopped = worker.is_ready() && worker.mirror_of(view.job).is_none();
+    let is_hidden = view.job.id.key.kind.is_some_and(|kind| matches!(worker.lack_of(kind), Some(Lack::Unreadable(_))));
+    let is_stopped = worker.is_ready() && !is_hidden && worker.mirror_of(view.job).is_none();
     if !is_stopped && !worker.spec().out_of_service {
         return None;
     }
@@ -105,7 +107,7 @@ pub(super) fn unplaced(view: &View, mut draft: Draft) -> Decision {
         draft.say(Shown::Ended, "The Job's outcome was decided, and it is on no worker.");
         return draft.write().into();
     }
-    draft.show_unplaced();
+    draft.show_unplaced(view.memory.attempt.refused_status.as_ref().map(|refused| refused.digest));
     if view.job.spec.suspend {
         draft.suspend();
         (draft.status.ready, draft.status.terminating) = (Some(0), Some(0));

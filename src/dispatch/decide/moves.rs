@@ -161,7 +161,8 @@ pub fn leave(attempt: &Attempt, cause: Cause, mut draft: Draft) -> Decision {
     }
     match (draft.write(), attempt.mirror) {
         (Some(write), _) => write.into(),
-        (None, Some(mirror)) => stop(attempt, mirror).map(|step| attempt.step(step)).into(),
+        (None, Some(mirror)) => Decision::from(stop(attempt, mirror).map(|step| attempt.step(step)))
+            .wake_by(workloads::stop_deadline(attempt).filter(|due| *due > view.now)),
         (None, None) => attempt.until_podless().unwrap_or_default(),
     }
 }
@@ -177,7 +178,8 @@ fn stop(attempt: &Attempt, mirror: &Mirror) -> Option<WorkerStep> {
     } else if !mirror.is_suspended {
         Some(WorkerStep::Suspend(mirror.id.clone()))
     } else {
-        is_drained.then(|| WorkerStep::Retire(mirror.id.clone()))
+        let is_overdue = workloads::stop_deadline(attempt).is_some_and(|due| due <= attempt.view.now);
+        (is_drained || is_overdue).then(|| WorkerStep::Retire(mirror.id.clone()))
     }
 }
 

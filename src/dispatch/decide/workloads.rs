@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use super::{
     attempt::Attempt,
     draft::{Draft, Shown},
+    life::View,
 };
 use crate::{
+    api::names,
     dispatch::{
         model::{
             mirror::Mirror,
@@ -17,11 +19,13 @@ use crate::{
         },
         state::RefusedStatus,
     },
+    placement::Gate,
     time::after,
 };
 
 /// Nothing tells a placed workload that its Queue's use has fallen.
 const LIMIT_RECHECK: Duration = Duration::from_secs(3);
+const STOP_GRACE: Duration = Duration::from_secs(30);
 
 pub fn copy_status(attempt: &Attempt, mirror: &Mirror, draft: &mut Draft) {
     let Some((status, native)) = mirror.status.as_ref().and_then(|it| Some((it, it.native.as_ref()?))) else { return };
@@ -51,33 +55,51 @@ pub fn note_run(attempt: &Attempt, draft: &mut Draft) -> Option<Timestamp> {
         );
         return Some(*until);
     }
-    let passed = passed_limit(attempt, mirror)?;
-    draft.say(
-        Shown::Dispatched,
-        &format!("Dispatched to worker {worker}. Its last edit waits: it would pass {passed}."),
-    );
+    let obstacle = obstacle_to_edit(attempt).filter(|_| is_behind(attempt, mirror))?;
+    draft.say(Shown::Dispatched, &format!("Dispatched to worker {worker}. Its last edit waits: {obstacle}."));
     Some(after(attempt.view.now, LIMIT_RECHECK))
 }
 
 /// The worker's operator decides what an edit means for the pods that run.
 pub fn pass_edit(attempt: &Attempt, mirror: &Mirror) -> Option<Step> {
     let (job, kind) = (attempt.view.job, mirror.id.key.kind?);
-    let is_due = job.generation > mirror.generation && job.wishes.mistake.is_none();
-    (is_due && passed_limit(attempt, mirror).is_none()).then(|| {
+    (is_behind(attempt, mirror) && obstacle_to_edit(attempt).is_none()).then(|| {
         let (mirror, is_classless) = (mirror.id.clone(), attempt.place.classless);
         attempt.step(WorkerStep::Edit { kind, mirror, job: job.clone(), attempt: attempt.number, is_classless })
     })
 }
 
-/// The limit that an edit would pass. The Queue is charged for the edited workload already.
-fn passed_limit(attempt: &Attempt, mirror: &Mirror) -> Option<String> {
-    let (view, payer) = (attempt.view, &attempt.view.memory.terms.payer);
-    let workload = view.job.workload.as_ref().filter(|_| view.job.generation > mirror.generation)?;
-    let (queue, used) = (payer.queue()?, view.scheduler.usage(payer)?);
-    let had = |resource| mirror.requests.0.iter().find(|(name, _)| name == resource).map_or(0, |(_, amount)| *amount);
-    let mut grown = workload.requests.0.iter().filter(|(name, amount)| *amount > had(name)).map(|(name, _)| &**name);
-    let resource = grown.find(|name| queue.limit.get(*name).is_some_and(|most| used.get(*name) > most.into()))?;
-    Some(format!("the {resource} limit of Queue {}", queue.name))
+fn is_behind(attempt: &Attempt, mirror: &Mirror) -> bool {
+    let job = attempt.view.job;
+    !mirror.is_held && job.generation > mirror.generation && job.wishes.mistake.is_none()
+}
+
+/// An edit can start new pods, so it needs all that a new mirror would.
+fn obstacle_to_edit(attempt: &Attempt) -> Option<String> {
+    if attempt.gate() != Some(Gate::Open) {
+        return Some("its namespace there takes no Jobs".into());
+    }
+    let readiness = attempt.readiness();
+    if !readiness.is_complete() {
+        return Some(readiness.lack().unwrap_or_else(|| "the objects that it refers to are on their way".into()));
+    }
+    passed_limit(attempt.view)
+}
+
+fn passed_limit(View { job, memory, scheduler, .. }: &View) -> Option<String> {
+    let (queue, used) = (memory.terms.payer.queue()?, scheduler.usage(&memory.terms.payer)?);
+    let (resource, _) = job.workload.as_ref()?.requests.iter().find(|(name, asked)| {
+        let more = i128::from(*asked) - scheduler.charge(&job.id.uid, name);
+        more > 0 && queue.limit.get(*name).is_some_and(|most| used.get(*name) + more > most.into())
+    })?;
+    Some(format!("it would pass the {} limit of Queue {}", &**resource, queue.name))
+}
+
+/// When a suspended mirror is deleted, even if its operator has not stopped it. It has no progress to carry.
+pub fn stop_deadline(attempt: &Attempt) -> Option<Timestamp> {
+    let job = attempt.view.job;
+    let moving_since = job.status.condition(names::DISPATCHED).filter(|_| job.workload.is_some())?.last_transition_time;
+    Some(after(moving_since?, STOP_GRACE))
 }
 
 /// How many pods must be on nodes before `startTimeout`. Its pods may come in stages, or be scaled by its operator,

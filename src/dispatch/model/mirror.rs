@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{job::HubJob, status::Status};
+use super::{job::HubJob, status::Status, workload::pod_sets};
 use crate::{
     api::names,
     kinds::KindRef,
     observe::{Decoded, Id, Meta, Uid, objects},
-    placement::Size,
+    placement::{Companions, PodSet},
     text::clean,
 };
 
@@ -33,8 +33,8 @@ pub struct Mirror {
     pub seconds_spent: u64,
     pub completions: Option<u32>,
     pub narrowed_to: Option<u32>,
-    /// What all its pods ask for together; empty for a Job.
-    pub requests: Size,
+    /// A workload's own pod sets, which stay as they are until an edit on the hub is passed down.
+    pub sets: Option<Box<(PodSet, Companions)>>,
     /// We created it suspended, and it has never run.
     pub is_held: bool,
     pub is_suspended: bool,
@@ -75,8 +75,11 @@ impl WorkerJob {
         let id = meta.id().of_kind(Some(kind));
         // The worker's own workloads are not worth decoding.
         let mut object = if meta.label(names::OWNER).is_some() { serde_json::from_str(json)? } else { Value::Null };
+        let sets = kind.pods(&object, &Value::Null).and_then(|found| pod_sets(&found, &meta.namespace));
+        let status = object.get_mut("status").map(Value::take).unwrap_or_default();
         let mirror = Mirror::recognise(&id, &meta, *kind.suspend.of(&object) == true, owner).map(|mirror| Mirror {
-            status: Status::of_mirror(kind, object["status"].take(), mirror.generation),
+            sets: sets.ok().and_then(PodSet::lead).map(Box::new),
+            status: Status::of_mirror(kind, status, mirror.generation),
             ..mirror
         });
         Ok(Self { mirror: mirror.map(Box::new), id })
@@ -96,7 +99,7 @@ impl Mirror {
             generation: meta.annotation(names::GENERATION).and_then(|text| text.parse().ok()).unwrap_or(0),
             seconds_spent: meta.annotation(names::SECONDS_SPENT).and_then(|text| text.parse().ok()).unwrap_or(0),
             completions: None,
-            requests: meta.annotation(names::REQUESTS).and_then(|text| text.parse().ok()).unwrap_or_default(),
+            sets: None,
             narrowed_to: meta.annotation(names::NARROWED_TO).and_then(|text| text.parse().ok()),
             is_held: is_suspended && meta.annotation(names::HELD).is_some(),
             is_suspended,

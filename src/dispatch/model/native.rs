@@ -17,8 +17,6 @@ use crate::{
 /// A worker cannot grow a hub's workload without bound.
 const MAX_BYTES: usize = 256 << 10;
 const MAX_MESSAGE_BYTES: usize = 2048;
-/// The digest of the status that we make up for a suspended workload. Its time must not count.
-const MADE_UP: u64 = 1;
 
 /// A status as the kind's operator writes it, without our conditions.
 #[derive(Debug, PartialEq, Eq)]
@@ -30,13 +28,16 @@ pub struct Native {
 }
 
 impl Native {
+    /// The digest of the status that we make up for a suspended workload. Its time must not count.
+    pub const MADE_UP: u64 = 1;
+
     pub fn blank() -> Arc<Self> {
         Arc::new(Self { digest: None, is_stopped: false, json: "{}".into() })
     }
 
     pub fn stopped(kind: KindRef, now: Timestamp) -> Arc<Self> {
         let json = kind.stopped.example(whole_seconds(now)).to_string().into();
-        Arc::new(Self { digest: Some(MADE_UP), is_stopped: true, json })
+        Arc::new(Self { digest: Some(Self::MADE_UP), is_stopped: true, json })
     }
 }
 

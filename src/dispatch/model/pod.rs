@@ -15,6 +15,8 @@ pub struct Pod {
     /// It is ours, its mirror was deleted without it, and nobody is deleting it.
     pub is_orphan: bool,
     pub is_finished: bool,
+    /// It belongs to a workload that is no Job.
+    pub is_of_workload: bool,
 }
 objects!(Pod);
 
@@ -44,6 +46,7 @@ impl Pod {
             id: Id { uid: job.as_ref().map_or_else(Uid::default, |_| meta.uid.clone()), ..meta.id() },
             is_orphan: job.is_some() && !has_controller && !meta.is_deleting(),
             is_finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+            is_of_workload: meta.label(names::POD_SET).is_some(),
             occupant: Occupant {
                 footprint: spec.footprint(&meta.namespace, &meta.labels),
                 node: spec.node_name.as_deref().map(shared),

@@ -17,9 +17,9 @@ use super::{
 use crate::{
     api::{ManagedBy, names},
     digest::fnv,
-    kinds::{Keeping, KindRef, Pods, runtime},
+    kinds::{Field, KindRef, Pods, runtime},
     observe::{Decoded, Id, Key, Meta, Name},
-    placement::{Companions, PodSet, Size, Totals, Wishes},
+    placement::{Companions, PodSet, Resources, Size, Wishes},
     text::clean,
 };
 
@@ -33,7 +33,7 @@ pub struct Workload {
     pub companions: Companions,
     pub pods: u32,
     /// What all its pods ask for together.
-    pub requests: Size,
+    pub requests: Resources,
     pub may_overlap: bool,
     /// The `PlacementRecord` that its record came from.
     pub kept_in: Option<Id>,
@@ -50,7 +50,10 @@ impl HubJob {
         if !kind.claims(claimed).iter().any(|value| value.as_str() == kind.manager(&object)) {
             return Ok(None);
         }
-        object.get_mut("metadata").and_then(Value::as_object_mut).map(|meta| meta.remove("managedFields"));
+        let managers = Field::new("metadata.managedFields");
+        let is_written = managers.of(&object).as_array().into_iter().flatten().any(|it| it["subresource"] == "status");
+        // All that is kept of them is whether anybody has written the status, which may also be the CRD's default.
+        managers.set(&mut object, is_written.into());
         Self::of_workload(kind, &object, None, None).map(|job| Some(job.into()))
     }
 
@@ -58,7 +61,7 @@ impl HubJob {
     pub fn with_annexes(&self, annexes: Annexes) -> Option<Arc<Self>> {
         let kind = self.id.key.kind?;
         let mut object: Value = serde_json::from_str(self.workload.as_ref()?.json.as_ref()?).ok()?;
-        if kind.record == Keeping::PlacementRecord {
+        if kind.has_record_object() {
             put_ours(&mut object["status"], annexes.record.map_or(&[], |record| &record.conditions));
         }
         let kept_in = annexes.record.map(|record| record.id.clone());
@@ -71,14 +74,16 @@ impl HubJob {
         let record = Record::read(&status);
         status.condense();
         let is_contested = kind.manager(object) == names::MULTIKUEUE;
+        let may_be_taken = object["metadata"]["managedFields"] == true && (is_contested || kind.has_record_object());
         let found = kind.pods(object, runtime.as_ref().map_or(&Value::Null, |runtime| &runtime.object));
         let read = found.and_then(|found| Ok((pod_sets(&found, &meta.namespace)?, found)));
         let objection = (read.as_ref().err().map(String::as_str))
             .or(kind.objection(object))
-            .or((is_contested && is_taken(&status, record.as_ref())).then_some(TAKEN))
+            .or((may_be_taken && is_taken(&status, record.as_ref())).then_some(TAKEN))
             .map(|why| format!("This {} cannot be dispatched: {}.", kind.kind, clean(why, 512)));
         let (sets, found) = read.unwrap_or_default();
-        let (pods, requests) = totals(&sets);
+        let pods = sets.iter().map(|set| set.pods).fold(0, u32::saturating_add);
+        let requests = Resources::sum(sets.iter().map(|set| (set.template.request(), set.pods)));
         let (lead, companions) = PodSet::lead(sets).unwrap_or_else(|| (no_pods(&meta.namespace), <_>::default()));
 
         let secrets = kind.secrets.iter().flat_map(|names| names.find(object)).filter_map(|(_, name)| name.as_str());
@@ -87,7 +92,7 @@ impl HubJob {
         let has_data = references.iter().any(|each| each.address.kind == Kind::PersistentVolumeClaim)
             || kind.local_data.iter().any(|volumes| !volumes.find(object).is_empty());
 
-        let has_annexes = kind.record == Keeping::PlacementRecord || kind.needs_runtime();
+        let has_annexes = kind.has_record_object() || kind.needs_runtime();
         let workload = Workload {
             companions,
             pods,
@@ -130,19 +135,25 @@ impl HubJob {
 }
 
 const TAKEN: &str =
-    "another controller has written its status, and may be running it. Once none does, suspend and resume it";
+    "it has a status but no record of ours, so it may be running somewhere. Once it is not, suspend and resume it";
 
-/// MultiKueue may have sent it to a worker, and some operators ignore `managedBy`.
+/// MultiKueue may have sent it to a worker, some operators ignore `managedBy`, and a `PlacementRecord` can be deleted.
 fn is_taken(status: &Status, record: Option<&Record>) -> bool {
     let is_new = record.is_some_and(|record| record.attempt == 0 && record.copied.is_none());
     is_new && status.native.as_ref().is_some_and(|native| native.digest.is_some() && !native.is_stopped)
 }
 
-fn pod_sets(found: &[Pods], namespace: &Name) -> Result<Vec<PodSet>, String> {
+pub(super) fn pod_sets(found: &[Pods], namespace: &Name) -> Result<Vec<PodSet>, String> {
     if !(1..=MAX_POD_SETS).contains(&found.len()) {
         return Err(format!("it has {} pod templates, and needs 1 to {MAX_POD_SETS}", found.len()));
     }
     let set = |pods: &Pods| {
+        // Serde would take a list for a struct, but a mirror's labels need a map to go into.
+        let metadata = &pods.template["metadata"];
+        let maps = [metadata, &metadata["labels"], &metadata["annotations"], &pods.template["spec"], &pods.template];
+        if !maps.iter().all(|part| part.is_object() || part.is_null()) {
+            return Err("a pod template, its metadata and its spec must be maps".into());
+        }
         let WireTemplate { metadata, spec } = serde_path_to_error::deserialize(tidy(&pods.template, false))
             .map_err(|error| format!("in a pod template, {error}"))?;
         Ok(PodSet { template: spec.into_template(namespace, &metadata.labels), pods: pods.count })
@@ -167,13 +178,6 @@ pub(super) fn tidy(value: &Value, is_amount: bool) -> Value {
         Value::Number(number) if is_amount => number.to_string().into(),
         plain => plain.clone(),
     }
-}
-
-fn totals(sets: &[PodSet]) -> (u32, Size) {
-    let mut totals = Totals::default();
-    sets.iter().for_each(|set| totals.add(set.template.request(), set.pods.into()));
-    let amounts = totals.iter().map(|(name, total)| (Name::from(&**name), total.try_into().unwrap_or(i64::MAX)));
-    (sets.iter().map(|set| set.pods).fold(0, u32::saturating_add), Size(amounts.collect()))
 }
 
 /// Its operator decides how its pods run, so it starts whole and at full size.

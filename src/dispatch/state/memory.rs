@@ -46,6 +46,8 @@ pub struct AttemptMemory {
     pub width: Option<u32>,
     /// The Job that it has to make room for.
     pub preempted_by: Option<Key>,
+    /// An edit of the workload is on its way to the mirror.
+    pub is_editing: bool,
     pub refused_status: Option<Box<RefusedStatus>>,
 }
 

@@ -289,6 +289,7 @@ impl Dispatcher {
         if !matches!(decision.step, Some(Step::WriteStatus { purpose: Purpose::Place(_), .. })) {
             memory.assigned = None;
         }
+        memory.attempt.is_editing = matches!(decision.step, Some(Step::On(_, WorkerStep::Edit { .. })));
         match decision.need.take().filter(|_| !is_shut_out) {
             Some(need) => self.scheduler.wait(&job.id.uid, memory.ticket, need),
             None => self.scheduler.stop_waiting(&job.id.uid),

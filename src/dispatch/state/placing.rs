@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Dispatcher, Link, Memory, queues::Tally};
+use super::{Dispatcher, Link, Memory, Worker, queues::Tally};
 use crate::{
     dispatch::{
         decide::bars::bar,
         model::{job::HubJob, record::Place, step::Task},
     },
     observe::{Key, Name},
-    placement::{Grant, Holding, Need, Tenure, Verdict},
+    placement::{Companions, Grant, Holding, Need, PodSet, Tenure, Verdict},
     time::after,
 };
 
@@ -114,11 +114,15 @@ impl Dispatcher {
     }
 
     fn holding(&self, job: &HubJob, memory: &Memory) -> Option<Holding> {
-        let wanted = job.wanted_pods(&job.status);
+        let worker = job.place().and_then(|place| self.fleet.find(&place.cluster));
+        let (mut terms, mut wanted) = (memory.terms.clone(), job.wanted_pods(&job.status));
+        // An edit that waits or cannot be read must neither take room nor give any back.
+        if let Some((lead, companions)) = unedited_sets(job, worker).filter(|_| !memory.attempt.is_editing) {
+            (terms.template, terms.companions, wanted) = (lead.template.clone(), companions.clone(), lead.pods);
+        }
         let (grant, since, tenure) = match (&memory.assigned, job.place()) {
             (Some(grant), _) => (Grant::clone(grant), job.created, Tenure::Fixed),
             (None, Some(place)) => {
-                let worker = self.fleet.find(&place.cluster);
                 let grant = Grant {
                     // No worker has the empty name. The Job still counts against its Queue.
                     worker: worker.map(|worker| worker.name().clone()).unwrap_or_default(),
@@ -130,9 +134,15 @@ impl Dispatcher {
             }
             (None, None) => return None,
         };
-        let (terms, ticket) = (memory.terms.clone(), memory.ticket);
-        Some(Holding { terms, ticket, grant, wanted, active: job.status.active, since, tenure })
+        let actual = worker.map(|worker| worker.requests_of(&job.id.uid)).unwrap_or_default();
+        Some(Holding { terms, ticket: memory.ticket, grant, wanted, active: job.status.active, actual, since, tenure })
     }
+}
+
+/// The pod sets of a workload's mirror, if that runs and lacks an edit.
+fn unedited_sets<'a>(job: &HubJob, worker: Option<&'a Worker>) -> Option<&'a (PodSet, Companions)> {
+    job.workload.as_ref()?;
+    worker?.mirror_of(job).filter(|mirror| !mirror.is_held && mirror.generation < job.generation)?.sets.as_deref()
 }
 
 /// For a Job on a Ready worker.

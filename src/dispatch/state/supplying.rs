@@ -1,6 +1,9 @@
 //! Knows which Jobs refer to which objects, and marks the tasks that read one when it changes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
@@ -220,8 +223,10 @@ impl Dispatcher {
             |mirror: &&Mirror| !mirror.is_finished() && !mirror.is_deleting && !worker.doomed.contains(&mirror.id.uid);
         let is_unaccounted =
             worker.jobs.get(key).and_then(|job| job.mirror.as_deref()).filter(is_live).is_some_and(|mirror| {
-                let record =
-                    self.jobs.get(key).filter(|job| job.id.uid == mirror.job).and_then(|job| job.record.as_ref());
+                let job = self.jobs.get(key).filter(|job| job.id.uid == mirror.job);
+                // Without its pod templates, we cannot tell what it refers to.
+                let is_known = |job: &&Arc<HubJob>| job.workload.as_ref().is_none_or(|workload| workload.pods > 0);
+                let record = job.filter(is_known).and_then(|job| job.record.as_ref());
                 record.is_none_or(|record| record.attempt < mirror.attempt)
             });
         if is_unaccounted {

@@ -17,7 +17,7 @@ use crate::{
         model::job::HubJob,
     },
     observe::{Key, Name, Uid},
-    placement::{Diagnosis, Hindrance, NO_WORKER, Need, NodeFacts, in_whole_units, spell},
+    placement::{Diagnosis, Hindrance, NO_WORKER, Need, NodeFacts, in_whole_units},
     text::clean,
 };
 
@@ -98,15 +98,11 @@ fn worker_reason(worker: &str, hindrance: Option<&Hindrance>) -> WorkerReason {
 }
 
 fn describe_request(job: &HubJob, need: &Need) -> Option<String> {
-    if let Some(workload) = &job.workload {
-        return Some(format!(
-            "Together, its pods ask for {}.",
-            clean(&workload.requests.to_string(), MAX_REASON_BYTES)
-        ));
-    }
-    let request = need.terms.template.request().iter().filter(|(name, _)| &***name != "pods");
-    let amounts: Vec<_> = request.map(|(name, amount)| format!("{name}={}", spell(name, amount.into()))).collect();
-    (!amounts.is_empty()).then(|| format!("Each pod asks for {}.", clean(&amounts.join(", "), MAX_REASON_BYTES)))
+    let (subject, amounts) = match &job.workload {
+        Some(workload) => ("Together, its pods ask", workload.requests.spelled()),
+        None => ("Each pod asks", need.terms.template.request().spelled()),
+    };
+    (!amounts.is_empty()).then(|| format!("{subject} for {}.", clean(&amounts.join(", "), MAX_REASON_BYTES)))
 }
 
 fn room((resource, allocatable, free): (Name, i128, i128)) -> Room {

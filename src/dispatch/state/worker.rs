@@ -17,7 +17,7 @@ use crate::{
     },
     kinds::KindRef,
     observe::{ByKind, Cache, Change, Id, Key, Name, Uid},
-    placement::{Namespace, Node, Site},
+    placement::{Namespace, Node, Resources, Site, Totals},
 };
 
 #[derive(Debug)]
@@ -42,7 +42,6 @@ pub struct Worker {
     pub kinds: BTreeMap<KindRef, Option<Lack>>,
     pub namespaces: Cache<Namespace>,
     pub stock: Stock,
-
     /// Mirrors whose hub Job is known to be gone.
     pub doomed: HashSet<Uid>,
     /// Mirrors that may run, and of which we have no record. No copy in their namespaces is deleted.
@@ -51,6 +50,8 @@ pub struct Worker {
     pub orphans: BTreeMap<Key, Id>,
     pods: Cache<Pod>,
     pod_counts: HashMap<Uid, PodCount>,
+    /// What the unfinished pods of each workload ask for together. Jobs are not in it.
+    pod_requests: HashMap<Uid, Totals>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -94,12 +95,12 @@ impl Worker {
             kinds: BTreeMap::new(),
             namespaces: Cache::default(),
             stock: Stock::default(),
-
             doomed: HashSet::new(),
             unaccounted: BTreeSet::new(),
             orphans: BTreeMap::new(),
             pods: Cache::default(),
             pod_counts: HashMap::new(),
+            pod_requests: HashMap::new(),
             registration,
         }
     }
@@ -196,6 +197,10 @@ impl Worker {
         self.pod_counts.get(job).copied().unwrap_or_default()
     }
 
+    pub fn requests_of(&self, workload: &Uid) -> Resources {
+        self.pod_requests.get(workload).map(Resources::from).unwrap_or_default()
+    }
+
     /// Returns whether anything changed that placement reads.
     pub fn apply_nodes(&mut self, change: Change<Node>, site: &mut Site) -> bool {
         let mut is_changed = false;
@@ -215,7 +220,7 @@ impl Worker {
         let mut news = Vec::new();
         for (key, old) in self.pods.apply(change) {
             let new = self.pods.get(&key).cloned();
-            let essence = |pod: &Pod| (pod.id.uid.clone(), pod.occupant.clone(), pod.is_orphan);
+            let essence = |pod: &Pod| (pod.id.uid.clone(), pod.occupant.clone(), pod.is_orphan, pod.is_of_workload);
             if old.as_ref().map(essence) == new.as_ref().map(essence) {
                 continue;
             }
@@ -235,23 +240,25 @@ impl Worker {
         } else {
             self.orphans.remove(&pod.id.key);
         }
-        if let Some(job) = &pod.occupant.job {
-            let count = self.pod_counts.entry(job.clone()).or_default();
-            count.unfinished += 1;
-            count.bound += u32::from(pod.occupant.node.is_some());
-        }
+        self.count_pod(pod, 1);
     }
 
     fn remove_pod(&mut self, pod: &Pod, site: &mut Site) {
         site.remove_pod(&pod.occupant);
-        if let Some(job) = &pod.occupant.job
-            && let Some(count) = self.pod_counts.get_mut(job)
-        {
-            count.unfinished -= 1;
-            count.bound -= u32::from(pod.occupant.node.is_some());
-            if count.unfinished == 0 {
-                self.pod_counts.remove(job);
-            }
+        self.count_pod(pod, -1);
+    }
+
+    fn count_pod(&mut self, Pod { occupant, is_of_workload, .. }: &Pod, sign: i32) {
+        let Some(job) = &occupant.job else { return };
+        if *is_of_workload {
+            self.pod_requests.entry(job.clone()).or_default().add(&occupant.footprint.request, sign.into());
+        }
+        let count = self.pod_counts.entry(job.clone()).or_default();
+        count.unfinished = count.unfinished.saturating_add_signed(sign);
+        count.bound = count.bound.saturating_add_signed(sign * i32::from(occupant.node.is_some()));
+        if count.unfinished == 0 {
+            self.pod_counts.remove(job);
+            self.pod_requests.remove(job);
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::{
         mirror::WorkerJob,
         step::{Step, Task},
     },
-    kinds::{Keeping, KindRef},
+    kinds::KindRef,
     observe::{Cache, Change, Key, Name, Version},
 };
 
@@ -35,16 +35,12 @@ impl AnnexCaches {
 
     /// Whether we know if the workload has a record. Nothing is decided about it until then.
     pub fn know_record_of(&self, job: &Key) -> bool {
-        self.records.is_synced() || !job.kind.is_some_and(has_record_object)
+        self.records.is_synced() || !job.kind.is_some_and(|kind| kind.has_record_object())
     }
 
     pub fn collect(&self, key: &Key) -> Option<Step> {
         self.records.get(key).filter(|record| record.is_orphan).map(|record| Step::DeleteRecord(record.id.clone()))
     }
-}
-
-fn has_record_object(kind: KindRef) -> bool {
-    kind.record == Keeping::PlacementRecord
 }
 
 impl Dispatcher {
@@ -61,11 +57,11 @@ impl Dispatcher {
         for (key, old) in self.annexes.records.apply(change) {
             let name = self.annexes.records.get(&key).or(old.as_ref()).map(|record| record.workload.clone());
             let owner = |kind| Some(Key { name: name.clone()?, kind: Some(kind), ..key.clone() });
-            owners.extend(self.jobs.kinds().filter(|kind| has_record_object(kind)).filter_map(owner));
+            owners.extend(self.jobs.kinds().filter(|kind| kind.has_record_object()).filter_map(owner));
             self.agenda.touch(Task::Record(key));
         }
         if !was_synced {
-            owners = self.jobs.of_kinds(has_record_object).map(|job| job.id.key.clone()).collect();
+            owners = self.jobs.of_kinds(|kind| kind.has_record_object()).map(|job| job.id.key.clone()).collect();
         }
         self.renew_annexes(owners, now);
     }

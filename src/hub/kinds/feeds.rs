@@ -16,7 +16,7 @@ use crate::{
     },
     dispatch::{HubJob, Input, Lack, PlacementRecord, Runtime, WorkerInput, WorkerJob, WorkloadNews},
     hub::{Shared, link::Feed},
-    kinds::{Keeping, KindRef, runtime},
+    kinds::{KindRef, runtime},
     observe::{Decoded, Name},
     time::doubled,
 };
@@ -28,7 +28,7 @@ const PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from
 /// What completes a workload comes before it.
 pub fn on_hub(shared: &Arc<Shared>) -> Vec<BoxStream<'static, Input>> {
     let (api, hub, mut feeds) = (&shared.context.api, Name::from("the hub"), Vec::new());
-    if shared.kinds.iter().any(|kind| kind.record == Keeping::PlacementRecord) {
+    if shared.kinds.iter().any(|kind| kind.has_record_object()) {
         let records = follow(api, &hub, PLACEMENT_RECORDS, |json| PlacementRecord::decode(json).map(Some));
         feeds.push(records.map(Input::Records).boxed());
     }
@@ -61,7 +61,8 @@ fn follow<T: Send + 'static>(
     resource: Resource,
     decode: impl Fn(&str) -> Decoded<Option<T>> + Send + Sync + 'static,
 ) -> BoxStream<'static, WorkloadNews<T>> {
-    let watch = Watch::new(api, resource.all(), decode);
+    // Unlike a Job's, a workload's `managedBy` may be editable.
+    let watch = Watch::new(api, resource.all(), decode).fickle();
     let follower = Follower { api: api.clone(), cluster: cluster.clone(), resource, watch, failures: 0, told: None };
     let mut news = stream::unfold(follower, |mut it| async { Some((it.next().await, it)) }).boxed();
     let with_first = async move {

@@ -7,6 +7,7 @@ use crate::{
     client::{
         Api, Error,
         paths::{PLACEMENT_RECORDS, with},
+        workloads::is_undefined,
     },
     dispatch::{HubJob, PlacementRecord, Reply, Status, manifest, put_ours},
     hub::Shared,
@@ -36,7 +37,12 @@ pub async fn status(
     }
     let record = PlacementRecord::manifest(kind, job, status);
     let record = match kept_in {
-        None => api.create(&PLACEMENT_RECORDS.within(&job.key.namespace), &record).await?,
+        None => match api.create(&PLACEMENT_RECORDS.within(&job.key.namespace), &record).await {
+            Err(error) if error.code() == Some(404) && is_undefined(api, PLACEMENT_RECORDS).await? => {
+                return Err(unfit(kind, "needs that of PlacementRecord beside it; apply the output of jobferry crds"));
+            }
+            made => made?,
+        },
         Some(old) => api.patch(&PLACEMENT_RECORDS.at(&old.key), &old.fence(record)).await?,
     };
     Ok(Reply::Recorded(written, PlacementRecord::decode(&record)?.into()))
@@ -45,7 +51,11 @@ pub async fn status(
 /// A merge patch would keep the fields that the operator has dropped.
 async fn replace_status(api: &Api, kind: KindRef, job: &Id, status: Value) -> Result<String, Error> {
     let metadata = json!({"name": job.key.name, "namespace": job.key.namespace});
-    let object = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "status": status});
+    let mut object = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata});
+    // An empty status would lack the fields that the schema requires.
+    if status != json!({}) {
+        object["status"] = status;
+    }
     match api.replace(&kind.resource().status_at(&job.key), &job.fence(object)).await {
         Err(error) if error.is_not_found() && api.find(&kind.resource().at(&job.key)).await?.is_some() => {
             Err(unfit(kind, "has no status subresource"))

@@ -13,11 +13,9 @@ use serde_json::{Value, json};
 use super::refusal::Refusal;
 use crate::{
     api::views::{GROUP, VERSION},
-    client::{Api, paths::Resource},
+    client::{Api, paths::SUBJECT_REVIEWS},
     observe::Key,
 };
-
-const REVIEWS: Resource = Resource::v1("authorization.k8s.io", "subjectaccessreviews");
 
 /// As the front proxy names it. Nobody else gets a connection.
 #[derive(Debug, Default, Serialize)]
@@ -62,7 +60,7 @@ impl User {
         (wish["group"], wish["version"]) = (GROUP.into(), VERSION.into());
         let mut spec = json!(self);
         spec["resourceAttributes"] = wish;
-        let review = api.create(&REVIEWS.all(), &json!({"spec": spec})).await.map_err(Refusal::from_hub)?;
+        let review = api.create(&SUBJECT_REVIEWS.all(), &json!({"spec": spec})).await.map_err(Refusal::from_hub)?;
         match serde_json::from_str::<Value>(&review).is_ok_and(|review| review["status"]["allowed"] == true) {
             true => Ok(()),
             false => Err(Refusal::new(StatusCode::FORBIDDEN, format!("user {:?} cannot {in_words}", self.name))),

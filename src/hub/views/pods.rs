@@ -140,7 +140,8 @@ pub fn absence(job: &Status, why: &str) -> Refusal {
     }
 }
 
-/// The first pod set with a log is chosen. In it, an unfinished pod comes first, and in a failed Job a failed one. Then the lowest index, and then the newest.
+/// The first pod set with a log is chosen. In it, an unfinished pod comes first, and in a failed Job a failed one.
+/// Then the lowest index, and then the newest.
 pub fn choose(pods: &[JobPod], job: &Status, options: &LogOptions) -> Result<Source, Refusal> {
     let wants_failure = job.outcome() == Some(Outcome::Failure) && options.index.is_none();
     let rank = |pod: &&JobPod| {

@@ -18,14 +18,15 @@ use tokio::{
 use super::single;
 use crate::{
     api::{names, views},
-    client::{Api, paths::Resource},
+    client::{
+        Api,
+        paths::{API_SERVICES, CLUSTER_ROLES},
+    },
     observe::{Key, Meta},
     text::clean,
     time::{after, between},
 };
 
-const API_SERVICES: Resource = Resource::v1("apiregistration.k8s.io", "apiservices");
-const CLUSTER_ROLES: Resource = Resource::v1("rbac.authorization.k8s.io", "clusterroles");
 /// The name of the Service, and of the ClusterRole that lets us register.
 const NAME: &str = "jobferry-views";
 /// Those of ended replicas drop out in time. A live replica whose certificate drops out adds it again.

@@ -8,10 +8,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::{
-    client::{
-        Api, Watch,
-        paths::{Resource, with},
-    },
+    client::{Api, Watch, paths::Resource},
     observe::{Change, Key},
     server::RETRIES,
 };
@@ -26,8 +23,7 @@ pub async fn follow<F: Future<Output = Result<()>>>(
     key: &Key,
     act: impl Fn(Value) -> F,
 ) {
-    // With this selector, a right to the one name is enough.
-    let path = with(&resource.within(&key.namespace), "fieldSelector", format!("metadata.name={}", key.name));
+    let path = resource.only(&key);
     let retries = RETRIES.with_max_delay(LONGEST_PAUSE);
     let mut pauses = retries.build();
     loop {

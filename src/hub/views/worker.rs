@@ -31,8 +31,7 @@ impl JobsWorker {
         let found = views.ask(move |hub, _| hub.dispatcher.worker_of(&cluster).map(|name| hub.links.connection(name)));
         let gone = || Refusal::bad_request(format!("the Job's worker {name} is no longer registered"));
         let connection = found.await?.ok_or_else(gone)?.ok_or_else(|| not_ready(&name))?;
-        // A tenant cannot set these labels, and another Job of the same name has another UID.
-        let selector = format!("{}={},{}={}", names::OWNER, views.shared.owner, names::JOB_UID, job.id.uid);
+        let selector = names::pods_of(&views.shared.owner, &job.id.uid);
         Ok(Self { name, connection, pods: (PODS.within(&job.id.key.namespace), selector) })
     }
 

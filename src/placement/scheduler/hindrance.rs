@@ -136,8 +136,7 @@ impl<'a> Seeker<'a> {
 
 /// A set has no name here, so it goes by its size.
 fn describe(template: &Template, pods: u32) -> String {
-    let asked = template.request().iter().filter(|(name, _)| **name != *"pods");
-    let asked: Vec<_> = asked.map(|(name, amount)| format!("{name}={}", spell(name, amount.into()))).collect();
+    let asked = template.request().spelled();
     let asked = if asked.is_empty() { "no requests".into() } else { asked.join(",") };
     if pods == 1 { format!("pod with {asked}") } else { format!("{pods} pods with {asked}") }
 }

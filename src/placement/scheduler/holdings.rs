@@ -8,11 +8,12 @@ use jiff::Timestamp;
 use super::{
     Grant, Scheduler, Verdict,
     account::{AccountId, Entry, Narrowed, Rank, Turn},
+    rights::amount,
 };
 use crate::{
     observe::Uid,
     placement::{
-        Site, Template, Terms, Ticket,
+        ResourceName, Resources, Site, Template, Terms, Ticket,
         site::{Promise, PromisedSet, Role, Sketch, Tier, include},
     },
 };
@@ -27,6 +28,8 @@ pub struct Holding {
     pub wanted: u32,
     /// The pods that it has. With companions, it only matters whether there are any.
     pub active: u32,
+    /// What the pods that it has ask for together, if its operator may make more than its terms say.
+    pub actual: Resources,
     pub since: Timestamp,
     pub tenure: Tenure,
 }
@@ -76,6 +79,12 @@ impl Holding {
 }
 
 impl Held {
+    /// What its pods ask for beyond its charge.
+    fn surplus(&self) -> impl Iterator<Item = (&ResourceName, i128)> {
+        let beyond = |(name, actual)| (name, i128::from(actual) - amount(&self.template, self.holding.charged(), name));
+        self.holding.actual.iter().map(beyond).filter(|(_, surplus)| *surplus > 0)
+    }
+
     fn narrowed(&self, job: &Uid, needs_cover: bool) -> Narrowed {
         Narrowed { job: job.clone(), template: self.template.clone(), needs_cover }
     }
@@ -125,6 +134,12 @@ impl Scheduler {
         self.exchange(job, old, Some(&new));
     }
 
+    /// How much of a resource a placed Job adds to its Queue's use.
+    pub fn charge(&self, job: &Uid, resource: &ResourceName) -> i128 {
+        let Some(Held { template, holding, .. }) = self.holdings.get(job) else { return 0 };
+        amount(template, holding.charged(), resource).max(holding.actual.get(resource).into())
+    }
+
     /// The Job is on no worker.
     pub fn release(&mut self, job: &Uid) {
         let old = self.holdings.remove(job);
@@ -143,7 +158,11 @@ impl Scheduler {
         }
         let standing = |held: &Held| (held.account, held.holding.tenure, held.holding.terms.priority);
         let charge = |held: &Held| (held.template.clone(), held.holding.charged());
-        let is_same = |old: &Held| new.is_some_and(|new| (standing(old), charge(old)) == (standing(new), charge(new)));
+        let is_same = |old: &Held| {
+            new.is_some_and(|new| {
+                (standing(old), charge(old)) == (standing(new), charge(new)) && old.surplus().eq(new.surplus())
+            })
+        };
         if new.is_some_and(|new| self.may_expose(new)) && !old.as_ref().is_some_and(is_same) {
             self.line.doubted.union_with(&self.line.blocked);
         }
@@ -170,6 +189,7 @@ impl Scheduler {
         let (holding, account) = (&held.holding, &mut self.accounts[held.account]);
         let pods = sign * i64::from(holding.charged());
         account.used.add(held.template.request(), pods);
+        held.surplus().for_each(|(name, surplus)| account.used.add_one(name, i128::from(sign) * surplus));
         if holding.tenure == Tenure::Leaving {
             account.leaving.add(held.template.request(), pods);
         }

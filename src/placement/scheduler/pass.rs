@@ -137,7 +137,8 @@ impl Scheduler {
         let (job, grant) = (job.clone(), Grant { worker: site.name.clone(), size, width });
         let (terms, wanted) = (terms.clone(), *wanted);
         self.verdicts.push(Verdict::Placed(job.clone(), grant.clone()));
-        self.hold(&job, Holding { terms, ticket, grant, wanted, active: 0, since: now, tenure: Tenure::Fixed });
+        let (actual, tenure) = (<_>::default(), Tenure::Fixed);
+        self.hold(&job, Holding { terms, ticket, grant, wanted, active: 0, actual, since: now, tenure });
         layout.iter().for_each(|layout| self.unsettle(index).room.reseat(&job, layout));
     }
 

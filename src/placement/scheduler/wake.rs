@@ -23,7 +23,9 @@ const MAX_LEADS: usize = 32;
 impl Scheduler {
     /// What bars Jobs from this worker may have changed.
     pub fn reconsider(&mut self, worker: &Name) {
-        self.site_mut(worker);
+        if let Ok(index) = self.position(worker) {
+            self.unsettle(index);
+        }
         self.forget_outlooks(std::slice::from_ref(worker), |_| true);
     }
 

@@ -134,8 +134,7 @@ impl Grid {
         slot
     }
 
-    /// Returns what the node was before.
-    pub fn set_node(&mut self, slot: Slot, node: Option<Arc<NodeFacts>>) -> Option<Arc<NodeFacts>> {
+    pub fn set_node(&mut self, slot: Slot, node: Option<Arc<NodeFacts>>) {
         let old = std::mem::replace(&mut self.spaces[slot].node, node.clone());
         for (rules, filter) in self.filters.get_mut() {
             let filter = Arc::make_mut(filter);
@@ -156,7 +155,6 @@ impl Grid {
         }
         self.freed.insert(slot);
         self.touched.grow_and_insert(slot);
-        old
     }
 
     /// Adds pods to a node, or with a negative number takes them off.

@@ -25,7 +25,7 @@ use self::quota::Counting;
 pub use self::{
     grid::{Column, Resident, Slot, TenantId},
     packing::{Layout, Packing, Step, earmark},
-    policy::{Policies, Policy, PolicyKind, Priority},
+    policy::{Policies, Policy, PolicyKind},
     probe::{Probe, Seats, Shortfall, Tightness, fill, is_claim, total},
     room::{Occupant, Room, Tier, include},
     sketch::{FREE, Prospect, Sketch, VACATED},

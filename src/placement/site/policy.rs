@@ -89,10 +89,6 @@ struct WireScheduling {
     tolerations: Vec<Toleration>,
 }
 
-impl PolicyKind {
-    pub const ALL: [Self; 4] = [Self::LimitRange, Self::ResourceQuota, Self::RuntimeClass, Self::PriorityClass];
-}
-
 impl Priority {
     pub fn may_preempt(&self) -> bool {
         self.preemption_policy != "Never"

@@ -109,12 +109,11 @@ impl Room {
         nodes
     }
 
-    /// Returns what the node was before.
-    pub fn set_node(&mut self, tier: Tier, name: &Name, node: Option<Arc<NodeFacts>>) -> Option<Arc<NodeFacts>> {
+    pub fn set_node(&mut self, tier: Tier, name: &Name, node: Option<Arc<NodeFacts>>) {
         let slot = self.grids[tier as usize].slot(name);
         self.unseat(tier, slot);
         self.has_grown = true;
-        self.grids[tier as usize].set_node(slot, node)
+        self.grids[tier as usize].set_node(slot, node);
     }
 
     pub fn add_pod(&mut self, Occupant { node, job, footprint }: &Occupant) {

@@ -4,7 +4,7 @@ plural: mpijobs
 managedBy: spec.runPolicy.managedBy
 claim: kueue.x-k8s.io/multikueue
 suspend: spec.runPolicy.suspend
-record: Conditions
+# No `record: Conditions`: its operator lets the roles edit and admin write its status.
 podSets:
   - each: spec.mpiReplicaSpecs.*
     template: template

@@ -3,12 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Stamps, drop_priority};
-use crate::{
-    api::names,
-    dispatch::model::{job::HubJob, workload::Workload},
-    kinds::KindRef,
-    observe::Decoded,
-};
+use crate::{api::names, dispatch::model::job::HubJob, kinds::KindRef, observe::Decoded};
 
 /// It is always held, so that a create that lands late starts nothing.
 pub fn mirror(kind: KindRef, job: &HubJob, stamps: &Stamps, is_classless: bool) -> Decoded<Value> {
@@ -24,9 +19,7 @@ pub fn mirror(kind: KindRef, job: &HubJob, stamps: &Stamps, is_classless: bool) 
         template["metadata"]["labels"][names::POD_SET] = position.to_string().into();
         template.get_mut("spec").into_iter().for_each(|pod| drop_priority(pod, is_classless));
     });
-    let annotations = &mut mirror["metadata"]["annotations"];
-    annotations[names::HELD] = "true".into();
-    annotations[names::REQUESTS] = json!(workload.map(|Workload { requests, .. }| requests));
+    mirror["metadata"]["annotations"][names::HELD] = "true".into();
     Ok(mirror)
 }
 
@@ -36,8 +29,7 @@ pub fn edit(kind: KindRef, mut current: Value, mut new: Value) -> Value {
         strip(kind, mirror);
         kind.suspend.remove(mirror);
     }
-    let [generation, requests] = [names::GENERATION, names::REQUESTS].map(|key| &new["metadata"]["annotations"][key]);
-    let annotations = json!({names::GENERATION: generation, names::REQUESTS: requests});
+    let annotations = json!({names::GENERATION: new["metadata"]["annotations"][names::GENERATION]});
     json!({"metadata": {"annotations": annotations}, "spec": difference(&current["spec"], &new["spec"])})
 }
 

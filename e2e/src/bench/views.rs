@@ -9,15 +9,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use jobferry::{api::names, client::paths::JOBS};
+use jobferry::client::paths::JOBS;
 use sandbox::{
     Cluster, Fleet, KubeletLogs, Terminal,
-    objects::{holds, state},
-    within,
+    objects::{holds, job, state},
+    quantile, within,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::bench::memory;
+use super::{direct, load_average, memory};
 
 const SUBMITTERS: usize = 8;
 const QUESTIONS: usize = 41;
@@ -39,11 +39,12 @@ pub fn report(binary: &Path, jobs: usize) -> Result<()> {
     fill(&fleet.hub, jobs);
     let user = Terminal::new(binary, &fleet.hub.lab, [direct(&fleet.hub)?])?;
     let worker = Terminal::new(binary, &fleet.hub.lab, [direct(&fleet.east)?])?;
-    println!("{jobs} Jobs wait. Load average: {}", fs::read_to_string("/proc/loadavg")?.trim());
+    println!("{jobs} Jobs wait. Load average: {}", load_average()?);
 
     let times = (0..QUESTIONS).map(|number| time_why(&user, &format!("waits-{}", number * jobs / QUESTIONS)));
-    let times = sorted(times)?;
-    println!("why: median {:.0?}, slowest {:.0?}", times[QUESTIONS / 2], times[QUESTIONS - 1]);
+    let times = times.collect::<Result<Vec<_>>>()?;
+    let [median, slowest] = [0.5, 1.0].map(|share| quantile(times.iter().map(|time| time.as_secs_f64() * 1e3), share));
+    println!("why: median {median:.0} ms, slowest {slowest:.0} ms");
 
     let piece = format!("{:x>127}\n", "").repeat(256);
     let write = move |_: &str, log: &mut dyn io::Write| {
@@ -61,18 +62,10 @@ pub fn report(binary: &Path, jobs: usize) -> Result<()> {
     Ok(())
 }
 
-/// The administrator's kubeconfig, without the relay, which would slow one side only.
-fn direct(cluster: &Cluster) -> Result<Value> {
-    Ok(serde_json::from_str(&fs::read_to_string(&cluster.kubeconfig_file)?)?)
-}
-
 /// One Job that has ended, and so many that fit nowhere.
 fn fill(hub: &Cluster, jobs: usize) {
     let submit = |name: &str, cpu: &str| {
-        let main = json!({"name": "main", "image": "busybox", "resources": {"limits": {"cpu": cpu}}});
-        let template = json!({"spec": {"restartPolicy": "Never", "containers": [main]}});
-        let spec = json!({"managedBy": names::DISPATCHER, "template": template});
-        hub.create(&JOBS.within("default"), json!({"metadata": {"name": name}, "spec": spec}));
+        hub.create(&JOBS.within("default"), job(name, json!({"resources": {"limits": {"cpu": cpu}}})));
     };
     submit("talks", "1");
     hub.await_object(&format!("{}/talks", JOBS.within("default")), "is complete", |job| holds(job, "Complete"));
@@ -92,12 +85,6 @@ fn time_why(user: &Terminal, job: &str) -> Result<Duration> {
     let answer = user.run(&format!("why {job}"))?;
     ensure!(answer.contains("\neast: no node fits"), "not the API's answer: {answer}");
     Ok(start.elapsed())
-}
-
-fn sorted(times: impl Iterator<Item = Result<Duration>>) -> Result<Vec<Duration>> {
-    let mut times = times.collect::<Result<Vec<_>>>()?;
-    times.sort();
-    Ok(times)
 }
 
 /// MiB a second, and the command's peak memory until shortly before the end.

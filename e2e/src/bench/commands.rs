@@ -1,7 +1,6 @@
 //! Times the commands that people wait for, on a hub with many Jobs.
 
 use std::{
-    fs,
     path::Path,
     process::Command,
     thread,
@@ -9,19 +8,22 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use jobferry::{
-    api::names,
-    client::paths::{JOBS, NAMESPACES},
+use jobferry::client::paths::{JOBS, NAMESPACES};
+use sandbox::{
+    Browser, Fleet, Replica, Terminal,
+    objects::{GPU, job},
+    output, quantile, within,
 };
-use sandbox::{Browser, Fleet, Replica, Terminal, objects::GPU, output, within};
 use serde_json::json;
+
+use super::{direct, load_average};
 
 const TEAMS: usize = 20;
 const RUNS: usize = 7;
 
 pub fn report(binary: &Path, jobs: usize) -> Result<()> {
     let fleet = Fleet::start(binary, |_| &[])?;
-    let terminal = Terminal::new(binary, &fleet.hub.lab, [admin(&fleet)?])?;
+    let terminal = Terminal::new(binary, &fleet.hub.lab, [direct(&fleet.hub)?])?;
     let _hub = fill(&fleet, &terminal, jobs)?;
     let browser = Browser::start(&fleet.hub.lab)?;
     let mut kubectl = fleet.hub.lab.command("kubectl");
@@ -33,18 +35,14 @@ pub fn report(binary: &Path, jobs: usize) -> Result<()> {
         let [start, view] = first_view(&terminal, &browser, jobs)?;
         times.push([ours, theirs, start, view, start + view]);
     }
-    println!("With {jobs} Jobs, over {RUNS} runs. Load: {}", fs::read_to_string("/proc/loadavg")?.trim());
+    println!("With {jobs} Jobs, over {RUNS} runs. Load: {}", load_average()?);
     let names = ["jobferry jobs -A", "kubectl get jobs -A", "jobferry ui starts", "the first view", "start and view"];
     for (column, name) in names.into_iter().enumerate() {
-        let mut runs: Vec<_> = times[1..].iter().map(|round| round[column].as_millis()).collect();
-        runs.sort_unstable();
-        println!("{name:<22} median {:>5} ms, from {} to {}", runs[RUNS / 2], runs[0], runs[RUNS - 1]);
+        let runs = || times[1..].iter().map(|round| round[column].as_millis() as f64);
+        let [least, median, most] = [0.0, 0.5, 1.0].map(|share| quantile(runs(), share));
+        println!("{name:<22} median {median:>5} ms, from {least} to {most}");
     }
     Ok(())
-}
-
-fn admin(fleet: &Fleet) -> Result<serde_json::Value> {
-    Ok(serde_json::from_str(&fs::read_to_string(&fleet.hub.kubeconfig_file)?)?)
 }
 
 /// Submits Jobs that fit on no worker, and waits until each says so.
@@ -58,13 +56,8 @@ fn fill(fleet: &Fleet, terminal: &Terminal, jobs: usize) -> Result<Replica> {
                 hub.create(&NAMESPACES.all(), json!({"metadata": {"name": namespace}}));
                 for n in (team..jobs).step_by(TEAMS) {
                     let resources = json!({"requests": {"cpu": "2", "memory": "8Gi"}, "limits": {GPU: "8"}});
-                    let main = json!({"name": "main", "image": "busybox", "args": ["train"], "resources": resources});
-                    let template = json!({"spec": {"restartPolicy": "Never", "containers": [main]}});
-                    let spec = json!({"managedBy": names::DISPATCHER, "template": template});
-                    hub.create(
-                        &JOBS.within(&namespace),
-                        json!({"metadata": {"name": format!("job-{n}")}, "spec": spec}),
-                    );
+                    let main = json!({"args": ["train"], "resources": resources});
+                    hub.create(&JOBS.within(&namespace), job(&format!("job-{n}"), main));
                 }
             });
         }
