@@ -1,6 +1,6 @@
 //! The slots for requests to one target, and the tasks that wait for one.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, ops::RangeInclusive, time::Duration};
 
 use foldhash::HashMap;
 use jiff::Timestamp;
@@ -11,15 +11,14 @@ use crate::{observe::Name, time::after};
 const HOME_SLOTS: usize = 32;
 pub const WORKER_SLOTS: usize = 16;
 pub const MOST_SLOTS: usize = 128;
-/// A distant target gets a slot for each such part of its quickest answer. That answer has waited behind
-/// few of our requests, so a target that we overload gets no more.
+/// A distant worker gets a slot for each such part of its quickest answer, which is mostly the way there and back.
 const TIME_PER_SLOT: Duration = Duration::from_micros(500);
 
 #[derive(Debug)]
 pub struct Lane<Task> {
-    fewest_slots: usize,
+    slots: RangeInclusive<usize>,
     in_flight: usize,
-    /// Since the lane was last idle or closed.
+    /// Since the lane was last idle, closed or left without an answer.
     quickest_answer: Option<Duration>,
     /// By urgency.
     lines: [Line<Task>; 3],
@@ -36,8 +35,8 @@ struct Line<Task> {
 impl<Task: Tenanted> Lane<Task> {
     pub fn new(is_home: bool) -> Self {
         let lines = [(); 3].map(|()| Line { turns: VecDeque::new(), tasks: HashMap::default() });
-        let fewest_slots = if is_home { HOME_SLOTS } else { WORKER_SLOTS };
-        Self { fewest_slots, in_flight: 0, quickest_answer: None, lines, closed_until: None }
+        let slots = if is_home { HOME_SLOTS..=HOME_SLOTS } else { WORKER_SLOTS..=MOST_SLOTS };
+        Self { slots, in_flight: 0, quickest_answer: None, lines, closed_until: None }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -47,7 +46,7 @@ impl<Task: Tenanted> Lane<Task> {
     fn has_slot(&mut self, now: Timestamp) -> bool {
         self.closed_until.take_if(|until| *until <= now);
         let slots = self.quickest_answer.unwrap_or_default().div_duration_f32(TIME_PER_SLOT) as usize;
-        self.closed_until.is_none() && self.in_flight < slots.clamp(self.fewest_slots, MOST_SLOTS)
+        self.closed_until.is_none() && self.in_flight < slots.clamp(*self.slots.start(), *self.slots.end())
     }
 
     /// Returns whether there was one.
@@ -65,7 +64,8 @@ impl<Task: Tenanted> Lane<Task> {
                 self.closed_until = self.closed_until.max(Some(after(now, *wait)));
                 self.quickest_answer = None;
             }
-            Some(Failure::Outdated | Failure::Refused(_) | Failure::Unknown(_)) => {}
+            Some(Failure::Unknown(_)) => self.quickest_answer = None,
+            Some(Failure::Outdated | Failure::Refused(_)) => {}
         }
     }
 

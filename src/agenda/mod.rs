@@ -301,7 +301,7 @@ mod tests {
         };
         assert_eq!(slots(&[(100, None), (150, None)]), MOST_SLOTS);
         assert_eq!(slots(&[(5, None), (150, None)]), WORKER_SLOTS);
-        assert_eq!(slots(&[(15_000, Some(Failure::Unknown(String::new())))]), WORKER_SLOTS);
+        assert_eq!(slots(&[(100, None), (15_000, Some(Failure::Unknown(String::new())))]), WORKER_SLOTS);
         assert_eq!(slots(&[(100, None), (150, Some(Failure::Deferred(Duration::from_secs(1))))]), WORKER_SLOTS);
     }
 

@@ -21,7 +21,7 @@ use kube::{
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tokio_util::{
     codec::{FramedRead, LinesCodec, LinesCodecError},
     io::StreamReader,
@@ -33,9 +33,9 @@ use crate::text::clean;
 
 /// Longer than the 10 s that an admission webhook gets by default, so that its failure reaches us.
 const DEADLINE: Duration = Duration::from_secs(15);
-const MAX_BODY_BYTES: usize = 64 << 20;
+const MAX_PAGE_BYTES: usize = 64 << 20;
 /// etcd stores at most 1.5 MiB of protobuf per object by default, and JSON is longer.
-const MAX_LINE_BYTES: usize = 16 << 20;
+const MAX_OBJECT_BYTES: usize = 16 << 20;
 const MAX_MESSAGE_BYTES: usize = 1024;
 const JSON: &str = "application/json";
 const USER_AGENT: &str = concat!("jobferry/", env!("CARGO_PKG_VERSION"));
@@ -166,7 +166,7 @@ impl Api {
     pub async fn lines(&self, path: &str) -> Result<impl Stream<Item = Result<String, Error>> + use<>, Error> {
         let body = self.open(path).await?.into_body();
         let bytes = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
-        Ok(FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_LINE_BYTES)).map_err(|error| match error {
+        Ok(FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_OBJECT_BYTES)).map_err(|error| match error {
             LinesCodecError::MaxLineLengthExceeded => Error::TooLarge,
             LinesCodecError::Io(_) => Error::NoAnswer("the stream was cut".into()),
         }))
@@ -179,12 +179,12 @@ impl Api {
 
     /// Hands over the answer in pieces, as it arrives.
     pub(super) async fn get_in_pieces(&self, path: &str, take: impl FnMut(&[u8])) -> Result<(), Error> {
-        self.exchange(Method::GET, path, None, take).await
+        self.exchange(Method::GET, path, None, MAX_PAGE_BYTES, take).await
     }
 
     async fn call(&self, method: Method, path: &str, body: Payload<'_>) -> Result<String, Error> {
         let mut bytes = Vec::new();
-        self.exchange(method, path, body, |piece| bytes.extend_from_slice(piece)).await?;
+        self.exchange(method, path, body, MAX_OBJECT_BYTES, |piece| bytes.extend_from_slice(piece)).await?;
         String::from_utf8(bytes).map_err(|_| Error::Undecodable)
     }
 
@@ -193,12 +193,13 @@ impl Api {
         method: Method,
         path: &str,
         body: Payload<'_>,
+        limit: usize,
         take: impl FnMut(&[u8]),
     ) -> Result<(), Error> {
         // The server gives up when we do, so that a write cannot land much later.
         let path = paths::with(path, "timeout", format_args!("{}ms", self.deadline.as_millis()));
         let sending = patiently(self.patience, || self.send(method.clone(), &path, body));
-        self.timed(&method, &path, async { self.read(sending.await?.into_body(), take).await }).await
+        self.timed(&method, &path, async { self.read(sending.await?.into_body(), limit, take).await }).await
     }
 
     async fn timed<T>(
@@ -238,8 +239,8 @@ impl Api {
         if response.status().is_success() { Ok(response) } else { Err(self.refusal(response).await) }
     }
 
-    async fn read(&self, body: Body, mut take: impl FnMut(&[u8])) -> Result<(), Error> {
-        let mut pieces = Limited::new(body, MAX_BODY_BYTES).into_data_stream();
+    async fn read(&self, body: Body, limit: usize, mut take: impl FnMut(&[u8])) -> Result<(), Error> {
+        let mut pieces = Limited::new(body, limit).into_data_stream();
         let explain =
             |error: BoxError| if error.is::<LengthLimitError>() { Error::TooLarge } else { self.broken(&*error) };
         while let Some(piece) = pieces.try_next().await.map_err(explain)? {
@@ -251,7 +252,7 @@ impl Api {
     async fn refusal(&self, response: Response<Body>) -> Error {
         let (head, body) = response.into_parts();
         let mut bytes = Vec::new();
-        let read = self.read(body, |piece| bytes.extend_from_slice(piece)).await;
+        let read = self.read(body, MAX_OBJECT_BYTES, |piece| bytes.extend_from_slice(piece)).await;
         let text = read.ok().and_then(|()| String::from_utf8(bytes).ok()).unwrap_or_default();
         let status = serde_json::from_str(&text).unwrap_or(WireStatus { reason: String::new(), message: text });
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
@@ -270,18 +271,17 @@ impl Api {
     }
 }
 
-/// Repeats a request that was turned away as one too many, when the server says, with pauses of `patience` in all.
-pub async fn patiently<T, F>(mut patience: Duration, mut request: impl FnMut() -> F) -> Result<T, Error>
+/// Repeats a request that was turned away as one too many, when the server says, but not after `patience`.
+pub async fn patiently<T, F>(patience: Duration, mut request: impl FnMut() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
+    let start = Instant::now();
     loop {
-        let pause = match request().await {
+        match request().await {
             Ok(answer) => return Ok(answer),
-            Err(error) => error.pause().filter(|pause| *pause <= patience).ok_or(error)?,
-        };
-        patience -= pause;
-        sleep(pause).await;
+            Err(error) => sleep(error.pause().filter(|pause| start.elapsed() + *pause <= patience).ok_or(error)?).await,
+        }
     }
 }
 

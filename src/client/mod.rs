@@ -3,9 +3,9 @@
 mod api;
 mod error;
 mod identity;
-mod items;
 pub mod kubeconfig;
 pub mod lease;
+mod list;
 mod meter;
 pub mod paths;
 pub mod plugin;
@@ -17,5 +17,6 @@ pub mod workloads;
 pub use api::{Api, patiently, root_cause};
 pub use error::Error;
 pub use identity::{cluster_uid, user_name};
+pub use list::{PAGE_SIZE, list, list_in_bulk};
 pub use meter::{LOCAL, Meter};
-pub use watch::{PAGE_SIZE, Watch, list, list_in_bulk};
+pub use watch::Watch;

@@ -7,6 +7,7 @@ use http::{StatusCode, Uri, header::RETRY_AFTER};
 use tokio::net::TcpListener;
 
 use super::Api;
+use crate::observe::{Decoded, Meta};
 
 pub const TOO_MANY: (u16, &str) = (429, "{}");
 
@@ -23,4 +24,8 @@ pub async fn server(answers: &'static [(u16, &str)]) -> (Api, Arc<Mutex<Vec<Stri
     };
     tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
     (Api::new(&config).unwrap(), asked)
+}
+
+pub fn name(json: &str) -> Decoded<Option<String>> {
+    Ok(Some(Meta::of(json)?.name.to_string()))
 }

@@ -1,4 +1,4 @@
-//! Lists a resource in pages and then follows it.
+//! Lists a resource and then follows it.
 //!
 //! kube's watcher fails a whole list for one bad object, logs that object, and drops the fields
 //! that it does not know.
@@ -14,16 +14,15 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Api, Error, error::MAX_OBJECTS, items::Splitter, paths::with, patiently};
-use crate::observe::{Change, Decoded, Key, Meta, Version};
+use super::{
+    Api, Error,
+    error::MAX_OBJECTS,
+    list::{BULK_PAGE_SIZE, PAGE_SIZE, PATIENCE, decode_or_skip, list_pages},
+    paths::with,
+    patiently,
+};
+use crate::observe::{Change, Decoded, Meta, Version};
 
-/// As for Kubernetes' own controllers.
-pub const PAGE_SIZE: usize = 500;
-/// For a person who waits. Before Kubernetes 1.34, each further page is read from etcd and not from the cache.
-const BULK_PAGE_SIZE: usize = 20_000;
-const PAGE_DEADLINE: Duration = Duration::from_mins(1);
-/// For a server that answers 429. Starting over would give it still more to do, but what we know grows stale meanwhile.
-const PATIENCE: Duration = Duration::from_secs(10);
 /// The server ends each watch after this long, which also makes it check our rights anew.
 const WATCH_SECONDS: u64 = 60;
 const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
@@ -47,19 +46,6 @@ pub struct Watch<T> {
     growth: usize,
     page_size: usize,
     is_fickle: bool,
-}
-
-#[derive(Deserialize)]
-struct Page {
-    metadata: PageMeta,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PageMeta {
-    resource_version: Version,
-    #[serde(default)]
-    r#continue: String,
 }
 
 #[derive(Deserialize)]
@@ -194,118 +180,12 @@ impl<T: Send + 'static> Watch<T> {
     }
 }
 
-/// A consistent read of all objects.
-pub async fn list<T>(
-    api: &Api,
-    path: &str,
-    decode: &(impl Fn(&str) -> Decoded<Option<T>> + Sync),
-) -> Result<(Vec<T>, Version), Error> {
-    list_pages(api, path, decode, PAGE_SIZE).await
-}
-
-/// The same, sooner and with more memory.
-pub async fn list_in_bulk<T>(
-    api: &Api,
-    path: &str,
-    decode: &(impl Fn(&str) -> Decoded<Option<T>> + Sync),
-) -> Result<(Vec<T>, Version), Error> {
-    list_pages(api, path, decode, BULK_PAGE_SIZE).await
-}
-
-async fn list_pages<T>(
-    api: &Api,
-    path: &str,
-    decode: &(impl Fn(&str) -> Decoded<Option<T>> + Sync),
-    mut size: usize,
-) -> Result<(Vec<T>, Version), Error> {
-    let (mut objects, mut next, mut asked) = (Vec::new(), String::new(), 0);
-    while asked.max(objects.len()) < MAX_OBJECTS {
-        asked += size;
-        let page = with(&with(path, "limit", size), "continue", &next);
-        let (items, metadata) = match patiently(PATIENCE, || list_page(api, path, &page, decode)).await {
-            Err(Error::TooLarge) if size > 1 => {
-                size = size.div_ceil(8);
-                continue;
-            }
-            page => page?,
-        };
-        objects.extend(items);
-        if metadata.r#continue.is_empty() {
-            return Ok((objects, metadata.resource_version));
-        }
-        next = metadata.r#continue;
-    }
-    Err(Error::TooMany)
-}
-
-async fn list_page<T>(
-    api: &Api,
-    path: &str,
-    page: &str,
-    decode: &(impl Fn(&str) -> Decoded<Option<T>> + Sync),
-) -> Result<(Vec<T>, PageMeta), Error> {
-    let (mut splitter, mut objects) = (Splitter::default(), Ok(Vec::new()));
-    let mut take = |item: &[u8]| {
-        let json = str::from_utf8(item).map_err(|_| Error::Undecodable);
-        match (json.and_then(|json| decode_or_skip(api, path, decode, json)), &mut objects) {
-            (Ok(object), Ok(objects)) => objects.extend(object),
-            (Ok(_), Err(_)) => {}
-            (Err(error), _) => objects = Err(error),
-        }
-    };
-    api.within(PAGE_DEADLINE).get_in_pieces(page, |piece| splitter.feed(piece, &mut take)).await?;
-    Ok((objects?, serde_json::from_slice::<Page>(&splitter.rest)?.metadata))
-}
-
-/// Only an object that is not even JSON is an error.
-fn decode_or_skip<T>(
-    api: &Api,
-    path: &str,
-    decode: impl Fn(&str) -> Decoded<Option<T>>,
-    json: &str,
-) -> Result<Option<T>, Error> {
-    decode(json).or_else(|_| {
-        serde_json::from_str::<&RawValue>(json)?;
-        let key = Meta::locate(json).map_or(Key::new("?", "?"), |(key, _)| key);
-        tracing::warn!(path, object = api.scrub(&key.to_string()), "skipped an object that cannot be decoded");
-        Ok(None)
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::client::scripted::{TOO_MANY, server};
+    use crate::client::scripted::{TOO_MANY, name, server};
 
     const EMPTY: (u16, &str) = (200, r#"{"metadata":{"resourceVersion":"1"},"items":null}"#);
-
-    fn name(json: &str) -> Decoded<Option<String>> {
-        Ok(Some(Meta::of(json)?.name.to_string()))
-    }
-
-    #[tokio::test]
-    async fn a_throttled_list_goes_on_from_its_page_and_skips_only_the_bad_object() {
-        let (api, asked) = server(&[
-            (200, r#"{"metadata":{"resourceVersion":"1","continue":"more"},"items":[{"metadata":{"name":"a"}}]}"#),
-            TOO_MANY,
-            (200, r#"{"items":[{"metadata":7},{"metadata":{"name":"b"}}],"metadata":{"resourceVersion":"1"}}"#),
-        ])
-        .await;
-        assert_eq!(list(&api, "/things", &name).await, Ok((vec!["a".into(), "b".into()], Version(1))));
-        assert!(asked.lock().unwrap()[2].contains("continue=more"));
-    }
-
-    #[tokio::test]
-    async fn a_list_that_is_cut_off_or_damaged_is_not_taken_for_a_shorter_one() {
-        let (api, _) = server(&[
-            (200, r#"{"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name":"a"}},{"meta"#),
-            (200, r#"{"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name" "a"}}]}"#),
-        ])
-        .await;
-        for _ in 0..2 {
-            assert_eq!(list(&api, "/things", &name).await, Err(Error::Undecodable));
-        }
-    }
 
     #[tokio::test]
     async fn a_throttled_watch_resumes_after_its_last_event_without_a_list() {
@@ -321,12 +201,5 @@ mod tests {
         assert!(matches!(watch.next().await, Ok(Change::Applied(name)) if name == "a"));
         assert!(matches!(watch.next().await, Ok(Change::Deleted(_, Version(6)))));
         assert!(asked.lock().unwrap()[3].contains("resourceVersion=5&watch"));
-    }
-
-    #[tokio::test]
-    async fn a_list_without_end_is_refused_with_the_limit() {
-        const ENDLESS: (u16, &str) = (200, r#"{"metadata":{"resourceVersion":"1","continue":"more"},"items":[]}"#);
-        let (api, _) = server(&[ENDLESS; MAX_OBJECTS / BULK_PAGE_SIZE]).await;
-        assert_eq!(list_in_bulk(&api, "/things", &name).await, Err(Error::TooMany));
     }
 }

@@ -38,6 +38,7 @@ const PROBE_EVERY: Duration = Duration::from_secs(2);
 const LISTS_GRACE: Duration = Duration::from_secs(15);
 /// Lists that run together, as at a start, wait for our own CPU. Two writes for each Job would make that worse.
 const GRACE_PER_OTHER: Duration = Duration::from_secs(1);
+const LONGEST_EXTRA_GRACE: Duration = Duration::from_mins(1);
 
 /// One link's lifetime, which is that of one kubeconfig.
 #[derive(Clone)]
@@ -150,9 +151,10 @@ impl Link {
     }
 
     async fn admit_slowness(&self) -> Infallible {
-        let _listing = self.shared.listings.token();
+        let listing = self.shared.listings.token();
         sleep(LISTS_GRACE).await;
-        sleep(GRACE_PER_OTHER * (self.shared.listings.len() as u32 - 1)).await;
+        sleep(LONGEST_EXTRA_GRACE.min(GRACE_PER_OTHER * (self.shared.listings.len() as u32 - 1))).await;
+        drop(listing);
         self.tell(WorkerInput::Failed(Outage::new(
             "Listing",
             "The worker answers, and its objects are still being listed.",

@@ -24,7 +24,8 @@ const MAX_WORKERS: usize = 500;
 /// It has no `Debug`, so that it cannot reach a log.
 pub struct Secret {
     id: Id,
-    data: BTreeMap<String, Arc<[u8]>>,
+    /// Each with its digest.
+    data: BTreeMap<String, (Arc<[u8]>, String)>,
 }
 objects!(Secret);
 
@@ -37,7 +38,8 @@ impl Secret {
             data: BTreeMap<String, ByteString>,
         }
         let Wire { metadata, data } = serde_json::from_str(json)?;
-        Ok(Self { id: metadata.id(), data: data.into_iter().map(|(key, bytes)| (key, bytes.0.into())).collect() })
+        let keep = |(key, ByteString(bytes)): (_, _)| (key, (Arc::from(&*bytes), digest(&metadata.uid, &bytes)));
+        Ok(Self { id: metadata.id(), data: data.into_iter().map(keep).collect() })
     }
 }
 
@@ -104,7 +106,7 @@ impl Links {
         let Some(secret) = self.secrets.get(&address) else {
             return Err(Outage::new("SecretMissing", format!("The Secret {address} does not exist.")));
         };
-        secret.data.get(key).map(|bytes| (bytes.clone(), digest(&secret.id.uid, bytes))).ok_or_else(|| {
+        secret.data.get(key).cloned().ok_or_else(|| {
             let keys: Vec<_> = secret.data.keys().take(8).map(String::as_str).collect();
             let keys = if keys.is_empty() { "none".into() } else { keys.join(", ") };
             Outage::new("KeyMissing", format!("The Secret {address} has no key {key}. Its keys: {keys}."))

@@ -6,9 +6,15 @@ use foldhash::HashSet;
 
 use super::Name;
 
+/// No API server allows more. What is longer must not stay until the next sweep.
+const LONGEST_NAME: usize = 253;
+
 static NAMES: LazyLock<Mutex<HashSet<Name>>> = LazyLock::new(Mutex::default);
 
 pub fn shared(text: &str) -> Name {
+    if text.len() > LONGEST_NAME {
+        return text.into();
+    }
     find_or_add(&mut NAMES.lock().unwrap_or_else(PoisonError::into_inner), text)
 }
 

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use prometheus::IntCounter;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, time::sleep};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::Telemetry;
@@ -20,6 +20,7 @@ use crate::{
 const CONCURRENT_WRITES: usize = 2;
 /// One more for so many that wait, so that a long burst loses none.
 const QUEUED_PER_WRITE: usize = 1000;
+const RECOUNT: Duration = Duration::from_millis(100);
 const MAX_QUEUED: usize = 50_000;
 /// For a server that answers 429.
 const PATIENCE: Duration = Duration::from_mins(5);
@@ -68,6 +69,8 @@ impl Events {
                 tokio::select! {
                     Some(event) = queued.recv(), if has_slot => writes.push(write(event)),
                     Some(()) = writes.next() => {}
+                    // The queue may grow while all writes hang.
+                    () = sleep(RECOUNT), if !has_slot => {}
                     else => break,
                 }
             }

@@ -23,12 +23,16 @@ const PATIENCE: Duration = Duration::from_mins(10);
 /// Longer than the pause between two writes of a worker's counts.
 pub const CALM: Duration = Duration::from_secs(4);
 
+/// The Jobs whose names start so fit nowhere.
+pub const WAITING: &str = "extra-waiting";
+
 pub struct Rig {
     pub fleet: Generator,
     pub hub: Replica,
     pub lab: Arc<Lab>,
     binary: PathBuf,
     submitted: AtomicUsize,
+    waiting: AtomicUsize,
 }
 
 /// Jobs that are submitted together.
@@ -57,7 +61,7 @@ impl Rig {
         let lab = Arc::new(Lab::start()?);
         let fleet = Generator::start(&lab, workers)?;
         let hub = start_hub(&lab, binary, &fleet)?;
-        let rig = Self { fleet, hub, lab, binary: binary.into(), submitted: 0.into() };
+        let rig = Self { fleet, hub, lab, binary: binary.into(), submitted: 0.into(), waiting: 0.into() };
         rig.await_ready()?;
         rig.await_calm(CALM)?;
         Ok(rig)
@@ -111,9 +115,12 @@ impl Rig {
         })
     }
 
-    /// Until there are as many mirrors as Jobs.
+    /// Until there are as many mirrors as Jobs that fit.
     pub fn await_mirrors(&self) -> Result<()> {
-        self.wait("each Job has one mirror", || self.fleet.hub.count("jobs") == self.fleet.journal.open().mirrors)
+        let waiting = self.waiting.load(Ordering::Relaxed);
+        self.wait("each Job has one mirror", || {
+            self.fleet.hub.count("jobs") == self.fleet.journal.open().mirrors + waiting
+        })
     }
 
     pub fn dispatches(&self) -> usize {
@@ -153,6 +160,7 @@ impl Rig {
         let number = self.submitted.fetch_add(1, Ordering::Relaxed);
         let (team, name) = (samples::team(team.unwrap_or(number)), format!("{prefix}-experiment-{number}"));
         let (key, job) = (format!("{team}/{name}"), samples::job(&team, &name, number, selector));
+        self.waiting.fetch_add(usize::from(prefix == WAITING), Ordering::Relaxed);
         if is_timed {
             let mut records = self.fleet.journal.open();
             records.to_write.follow(&key);
@@ -169,6 +177,7 @@ impl Rig {
         keys.retain(|key| key.contains(prefix));
         for keys in keys.chunks(AHEAD) {
             keys.iter().for_each(|key| hub.remove("jobs", key));
+            self.waiting.fetch_sub(keys.iter().filter(|key| key.contains(WAITING)).count(), Ordering::Relaxed);
             self.await_mirrors()?;
         }
         self.await_calm(100 * TICK)

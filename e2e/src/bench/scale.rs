@@ -19,7 +19,7 @@ use serde_json::json;
 
 use super::{
     cpu_seconds, load_average, memory,
-    rig::{Batch, CALM, Cost, Rig},
+    rig::{Batch, CALM, Cost, Rig, WAITING},
 };
 use crate::generator::{BRIEF, Faults, Server, samples};
 
@@ -57,6 +57,7 @@ enum Row {
     Throttle,
     Drain,
     Turnover,
+    Backlog,
 }
 
 pub fn report(Options { binary, workers, rows }: &Options) -> Result<()> {
@@ -81,9 +82,10 @@ pub fn report(Options { binary, workers, rows }: &Options) -> Result<()> {
             Row::Distance => distance(&rig, extra)?,
             Row::Hang => hang(&rig, extra)?,
             Row::Churn => churn(&rig)?,
-            Row::Flood => beside(&rig, || rig.stream(Batch { team: Some(1), jobs: jobs / 5, ..extra }, FLOOD))?,
+            Row::Flood => beside(&rig, None, || rig.stream(Batch { team: Some(1), jobs: jobs / 5, ..extra }, FLOOD))?,
             Row::Throttle => throttle(&rig, Batch { jobs: jobs / 50, ..extra })?,
             Row::Drain => drain(&rig, 1)? + &drain(&rig, 4)?,
+            Row::Backlog => backlog(&rig, Batch { jobs, ..extra })?,
             Row::Turnover => turnover(&rig, 2 * jobs)?,
         };
         println!("{}: {}", row.to_possible_value().context("a row's name")?.get_name(), figures.trim_end());
@@ -191,10 +193,27 @@ fn hang(rig: &Rig, extra: Batch) -> Result<String> {
     Ok(format!("the others keep {unnoticed:.2} of their speed at first, and {noticed:.2} once it is not Ready"))
 }
 
+/// So many more Jobs wait, and a worker goes away and comes back.
+fn backlog(rig: &Rig, extra: Batch) -> Result<String> {
+    let (worker, key) = (&rig.fleet.workers[..1], format!("/{}", samples::worker(0)));
+    let shows = |reason| rig.wait(reason, || rig.fleet.hub.shows("workerclusters", &key, reason));
+    rig.stream(Batch { prefix: WAITING, selector: Some("name=none"), ..extra }, FLOOD)?;
+    rig.await_calm(CALM)?;
+    let (size, others) = (resident(rig)?, format!("name!={}", samples::worker(0)));
+    let delay = beside(rig, Some(&others), || {
+        set_faults(worker, Faults { hangs: true, ..Faults::default() });
+        shows("Unreachable")?;
+        set_faults(worker, Faults::default());
+        shows("Connected")?;
+        rig.rest(CALM).map(drop)
+    })?;
+    Ok(format!("with {} more Jobs that wait, {size}. While a worker goes and comes, {delay}", extra.jobs))
+}
+
 fn churn(rig: &Rig) -> Result<String> {
     let worker = rig.fleet.workers.iter().max_by_key(|worker| worker.count("jobs")).context("a worker")?;
     let mirror = worker.keys("jobs").pop().context("a mirror")?;
-    beside(rig, || {
+    beside(rig, None, || {
         let start = Instant::now();
         for change in 0..3 * CHURN {
             worker.edit("jobs", &mirror, &json!({"status": {"ready": change % 2}}));
@@ -205,9 +224,9 @@ fn churn(rig: &Rig) -> Result<String> {
 }
 
 /// Times the Jobs that another namespace submits until the hub has dealt with the nuisance.
-fn beside(rig: &Rig, nuisance: impl FnOnce() -> Result<()> + Send) -> Result<String> {
+fn beside(rig: &Rig, selector: Option<&str>, nuisance: impl FnOnce() -> Result<()> + Send) -> Result<String> {
     take(&mut rig.fleet.journal.open().to_mirror);
-    let few = Batch { prefix: EXTRA, jobs: TRICKLE / 4, team: Some(0), selector: None, is_timed: true };
+    let few = Batch { prefix: EXTRA, jobs: TRICKLE / 4, team: Some(0), selector, is_timed: true };
     thread::scope(|scope| {
         let nuisance = scope.spawn(|| nuisance().and_then(|()| rig.await_mirrors()));
         while !nuisance.is_finished() {

@@ -126,6 +126,7 @@ impl Dispatcher {
     }
 
     pub(super) fn apply_registrations(&mut self, change: Change<Box<Registration>>, now: Timestamp) {
+        let mut is_other_fleet = false;
         for (key, old) in self.registrations.apply(change) {
             let new = self.registrations.get(&key).cloned();
             let is_same_worker = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.id.uid == new.id.uid);
@@ -142,7 +143,7 @@ impl Dispatcher {
                 None => self.fleet.remove(&key.name),
             }
             if !is_same_worker {
-                self.touch_all();
+                is_other_fleet = true;
             } else if !is_same_to_jobs {
                 self.touch_worker(&key.name);
             }
@@ -150,6 +151,9 @@ impl Dispatcher {
                 self.review_secrets_of(&key.name, now);
             }
             self.agenda.touch(Task::Worker(key.name));
+        }
+        if is_other_fleet {
+            self.touch_all();
         }
     }
 

@@ -23,8 +23,8 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub struct Demand {
-    /// The unfinished Jobs that refer to each object.
-    users: BTreeMap<Address, BTreeSet<Key>>,
+    /// The unfinished Jobs that refer to each object, each after the cluster that it is on.
+    users: BTreeMap<Address, BTreeSet<(Option<Uid>, Key)>>,
     /// On each cluster, how many unfinished and finished Jobs use each object.
     uses: BTreeMap<Uid, BTreeMap<Address, [usize; 2]>>,
     /// Where a Job has referred to a Secret. They stay, so that the next Job need not wait for a list.
@@ -74,7 +74,8 @@ impl Demand {
         let (cluster, is_finished) = footing(job);
         for address in job.references.iter().map(|reference| &reference.address) {
             let users = self.users.entry(address.clone()).or_default();
-            _ = if is_added && !is_finished { users.insert(job.id.key.clone()) } else { users.remove(&job.id.key) };
+            let user = (cluster.cloned(), job.id.key.clone());
+            _ = if is_added && !is_finished { users.insert(user) } else { users.remove(&user) };
             if users.is_empty() {
                 self.users.remove(address);
             }
@@ -87,6 +88,13 @@ impl Demand {
             }
         }
     }
+}
+
+fn users_on<'a>(users: &'a BTreeSet<(Option<Uid>, Key)>, clusters: &[Option<Uid>]) -> impl Iterator<Item = &'a Key> {
+    let first = Key::first_in(&Name::default());
+    clusters.iter().flat_map(move |cluster| {
+        users.range((cluster.clone(), first.clone())..).take_while(move |(on, _)| on == cluster).map(|(_, job)| job)
+    })
 }
 
 /// The cluster on which a Job is or has finished, and whether it has.
@@ -148,7 +156,7 @@ impl Dispatcher {
             None => stock.refusals.remove(address).is_some(),
         };
         if is_change {
-            self.touch_users(address, |_| true);
+            self.touch_users(address, std::slice::from_ref(name), true);
         }
     }
 
@@ -161,7 +169,8 @@ impl Dispatcher {
                 self.agenda.touch(Task::Worker(worker.name().clone()));
             }
         }
-        let users = scope.of(&self.demand.users).flat_map(|(_, users)| users);
+        let clusters = self.audience(workers, true);
+        let users = scope.of(&self.demand.users).flat_map(|(_, users)| users_on(users, &clusters));
         users.for_each(|job| self.agenda.touch(Task::Job(job.clone())));
     }
 
@@ -176,13 +185,20 @@ impl Dispatcher {
                 self.agenda.touch(Task::Worker(worker.name().clone()));
             }
         }
-        self.touch_users(address, |job| may_bar || job.place().is_some());
+        self.touch_users(address, workers, may_bar);
     }
 
-    fn touch_users(&mut self, address: &Address, is_concerned: impl Fn(&HubJob) -> bool) {
-        let users = self.demand.users.get(address).into_iter().flatten();
-        let concerned = users.filter(|key| self.jobs.get(key).is_some_and(|job| is_concerned(job)));
-        concerned.for_each(|job| self.agenda.touch(Task::Job(job.clone())));
+    fn touch_users(&mut self, address: &Address, workers: &[Name], may_bar: bool) {
+        let Some(users) = self.demand.users.get(address) else { return };
+        users_on(users, &self.audience(workers, may_bar)).for_each(|job| self.agenda.touch(Task::Job(job.clone())));
+    }
+
+    /// The clusters whose Jobs read what these workers have. A bar also matters to the Jobs that wait, which are on
+    /// no cluster or on a lost one.
+    fn audience(&self, workers: &[Name], may_bar: bool) -> Vec<Option<Uid>> {
+        let lost = self.fleet.all().take_while(|_| may_bar).filter(|worker| worker.is_lost);
+        let hosts = workers.iter().filter_map(|name| self.fleet.get(name)).chain(lost);
+        hosts.filter_map(|worker| worker.cluster.clone()).map(Some).chain(may_bar.then_some(None)).collect()
     }
 
     /// The worker's link or registration has changed.

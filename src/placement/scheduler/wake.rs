@@ -145,7 +145,6 @@ impl Scheduler {
         }
     }
 
-    /// Whether a group is barred there is left to when it follows its leads, which most never get to.
     fn wake_for_nodes(&mut self, index: usize, prospects: &mut [(Slot, Prospect)]) {
         let mut concerned = Vec::new();
         for (id, listener) in self.line.listeners() {
@@ -155,6 +154,9 @@ impl Scheduler {
         }
         for (id, first) in concerned {
             let group = &self.line.groups[id];
+            if group.outlooks[index].is_open == Some(false) {
+                continue;
+            }
             let leads = prospects[first..].iter_mut().filter_map(|(slot, each)| group.may_fit(each).then_some(*slot));
             let leads: SmallVec<[_; 8]> = leads.take(MAX_LEADS + 1).collect();
             self.give_leads(id, index, leads.into_iter());
