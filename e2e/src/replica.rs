@@ -44,6 +44,11 @@ impl Replica {
         series.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum()
     }
 
+    /// Whether it has listed all that it watches. Its metrics would cost it a census each time.
+    pub fn has_listed(&self, workers: usize) -> bool {
+        self.log().matches("worker is Ready").count() >= workers && self.fetch("/readyz").is_some()
+    }
+
     pub fn is_leading(&self) -> bool {
         self.metric("jobferry_leader ") == 1
     }

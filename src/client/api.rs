@@ -36,6 +36,8 @@ const DEADLINE: Duration = Duration::from_secs(15);
 const MAX_PAGE_BYTES: usize = 64 << 20;
 /// etcd stores at most 1.5 MiB of protobuf per object by default, and JSON is longer.
 const MAX_OBJECT_BYTES: usize = 16 << 20;
+/// A connection keeps its buffer, which would grow to 400 KiB with one list.
+const READ_BYTES: usize = 32 << 10;
 const MAX_MESSAGE_BYTES: usize = 1024;
 const JSON: &str = "application/json";
 const USER_AGENT: &str = concat!("jobferry/", env!("CARGO_PKG_VERSION"));
@@ -67,7 +69,10 @@ impl Api {
     /// withdrew it, and has no `TCP_NODELAY` or keep-alive.
     pub fn new(config: &Config) -> kube::Result<Self> {
         let connector = config.rustls_https_connector_with_connector(tcp())?;
-        let pool = legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+        let pool = legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .http1_max_buf_size(READ_BYTES)
+            .build(connector);
         let mut config = config.clone();
         let token = Arc::new(config.auth_info.token.take().into());
         let service = ServiceBuilder::new()

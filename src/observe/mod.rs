@@ -14,7 +14,7 @@ pub use self::{
     by_kind::ByKind,
     cache::{Cache, Change},
     meta::{Custom, Meta, finalizers_due},
-    names::shared,
+    names::{read_shared, shared},
 };
 use crate::kinds::KindRef;
 

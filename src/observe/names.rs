@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use foldhash::HashSet;
+use serde::{Deserialize, Deserializer};
 
 use super::Name;
 
@@ -16,6 +17,10 @@ pub fn shared(text: &str) -> Name {
         return text.into();
     }
     find_or_add(&mut NAMES.lock().unwrap_or_else(PoisonError::into_inner), text)
+}
+
+pub fn read_shared<'de, D: Deserializer<'de>>(from: D) -> Result<Name, D::Error> {
+    String::deserialize(from).map(|text| shared(&text))
 }
 
 fn find_or_add(names: &mut HashSet<Name>, text: &str) -> Name {

@@ -5,10 +5,10 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use jobferry::{
     api::names,
@@ -18,11 +18,11 @@ use jobferry::{
 use sandbox::{
     Cluster, Lab, Ledger, RUNTIME, Replica, median,
     objects::{holds, kubeconfig_secret, node},
-    output,
+    output, until,
 };
 use serde_json::json;
 
-use super::{cpu_seconds, driver::Driver, load_average, memory, workload::Workload};
+use super::{cpu_seconds, driver::Driver, lists, load_average, memory, workload::Workload};
 
 const USER: &str = "jobferry";
 const WARM_UPS: usize = 2;
@@ -59,6 +59,14 @@ struct Figures {
     plane_cpu: f64,
     hub_cpu: f64,
     hub_memory: f64,
+    restart: Restart,
+}
+
+#[derive(Default)]
+struct Restart {
+    ready_ms: f64,
+    lists_ms: f64,
+    writes: f64,
 }
 
 /// A hub and its workers, which have API servers and nothing else.
@@ -92,6 +100,10 @@ pub fn report(options: &Options) -> Result<()> {
     compare("Worker status to hub, ms", |it| it.to_hub, |it| it.to_hub);
     compare("Control planes' CPU per Job, ms", |it| it.plane_cpu, |it| it.plane_cpu);
     compare("jobferry's CPU per Job against theirs, ms", |it| it.plane_cpu, |it| it.hub_cpu);
+    let restarts = || runs.iter().map(|[_, ours]| &ours.restart);
+    let (ready, lists) = (median(restarts().map(|it| it.ready_ms)), median(restarts().map(|it| it.lists_ms)));
+    println!("{:<42} {ready:>9.0} {lists:>9.0} {:>7.2}", "A restart against the lists alone, ms", ready / lists);
+    show("Writes after a restart", |it| it.restart.writes);
     show("Writes per Job", |it| it.writes);
     show("Reads per Job", |it| it.reads);
     show("Peak memory, MiB", |it| it.hub_memory);
@@ -121,7 +133,10 @@ fn measure(options: &Options, binary: Option<&Path>) -> Result<Figures> {
     let (after, jobs) = (spent()?, options.jobs as f64);
     let [writes, reads, plane_cpu, hub_cpu] = std::array::from_fn(|index| (after[index] - before[index]) / jobs);
     let hub_memory = pid.map_or(Ok(0.0), |pid| memory(pid, "VmHWM"))?;
-    Ok(Figures { rate: jobs / time.as_secs_f64(), to_mirror, to_hub, writes, reads, plane_cpu, hub_cpu, hub_memory })
+    drop(driver);
+    let restart = binary.zip(replica).map(|(binary, old)| clusters.restart(binary, &old)).transpose()?;
+    let (rate, restart) = (jobs / time.as_secs_f64(), restart.unwrap_or_default());
+    Ok(Figures { rate, to_mirror, to_hub, writes, reads, plane_cpu, hub_cpu, hub_memory, restart })
 }
 
 impl Clusters {
@@ -158,9 +173,7 @@ impl Clusters {
         Ok(clusters)
     }
 
-    /// It is an administrator, as the driver is, so that both cost the API servers the same.
     fn start_jobferry(&self, binary: &Path) -> Result<Replica> {
-        let kubeconfig = |to: &Cluster| to.direct_kubeconfig(to.certified(USER, "system:masters")).to_string();
         self.hub.install_crds(&output(self.lab.command(binary).arg("crds"))?)?;
         self.hub.create(&NAMESPACES.all(), json!({"metadata": {"name": names::NAMESPACE}}));
         for worker in &self.workers {
@@ -169,16 +182,31 @@ impl Clusters {
             self.hub.create(&SECRETS.within(names::NAMESPACE), kubeconfig_secret(&worker.name, &kubeconfig(worker)));
             self.hub.add_worker_cluster(&worker.name, json!({}));
         }
-        let replica = Replica::start(
-            &self.lab,
-            self.lab.command(binary).arg("hub").args(&self.kind_flag),
-            &kubeconfig(&self.hub),
-        )?;
+        let replica = self.start_hub(binary)?;
         for worker in &self.workers {
             self.hub
                 .await_object(&WORKER_CLUSTERS.at(&Key::new("", &worker.name)), "is Ready", |it| holds(it, "Ready"));
         }
         Ok(replica)
+    }
+
+    fn start_hub(&self, binary: &Path) -> Result<Replica> {
+        Replica::start(&self.lab, self.lab.command(binary).arg("hub").args(&self.kind_flag), &kubeconfig(&self.hub))
+    }
+
+    fn restart(&self, binary: &Path, old: &Replica) -> Result<Restart> {
+        old.terminate();
+        old.await_exit();
+        let (lists, _) = lists::time(kubeconfig(&self.hub), self.workers.iter().map(kubeconfig))?;
+        let ([before, _], start, new) = (self.requests()?, Instant::now(), self.start_hub(binary)?);
+        while !new.has_listed(self.workers.len()) {
+            ensure!(start.elapsed() < Duration::from_mins(5), "the hub is not ready: {}", new.log());
+            thread::sleep(Duration::from_millis(5));
+        }
+        let ready_ms = start.elapsed().as_secs_f64() * 1e3;
+        until("it leads", || new.is_leading().then_some(()));
+        self.await_calm()?;
+        Ok(Restart { ready_ms, lists_ms: lists * 1e3, writes: (self.requests()?[0] - before) as f64 })
     }
 
     fn all(&self) -> impl Iterator<Item = &Cluster> {
@@ -206,4 +234,9 @@ impl Clusters {
         }
         Ok(())
     }
+}
+
+/// jobferry is an administrator, as the driver is, so that both cost the API servers the same.
+fn kubeconfig(to: &Cluster) -> String {
+    to.direct_kubeconfig(to.certified(USER, "system:masters")).to_string()
 }

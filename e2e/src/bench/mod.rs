@@ -3,6 +3,7 @@
 pub mod commands;
 pub mod dispatch;
 mod driver;
+mod lists;
 mod rig;
 pub mod scale;
 pub mod views;

@@ -72,12 +72,10 @@ impl Rig {
         Ok(())
     }
 
-    /// Until the hub has listed all that it watches. Its metrics would cost it a census each time.
     pub fn await_ready(&self) -> Result<()> {
-        let is_ready = || self.hub.log().matches("worker is Ready").count() >= self.fleet.workers.len();
         self.wait("the hub is ready", || {
             sleep(10 * TICK);
-            is_ready() && self.hub.fetch("/readyz").is_some()
+            self.hub.has_listed(self.fleet.workers.len())
         })
     }
 

@@ -9,16 +9,11 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
-use futures::future::try_join_all;
-use jobferry::client::{
-    Api, PAGE_SIZE, kubeconfig,
-    paths::{JOBS, NODES, PODS, Resource, with},
-};
-use sandbox::{RUNTIME, median, quantile};
+use sandbox::{median, quantile};
 use serde_json::json;
 
 use super::{
-    cpu_seconds, load_average, memory,
+    cpu_seconds, lists, load_average, memory,
     rig::{Batch, CALM, Cost, Rig, WAITING},
 };
 use crate::generator::{BRIEF, Faults, Server, samples};
@@ -76,7 +71,7 @@ pub fn report(Options { binary, workers, rows }: &Options) -> Result<()> {
     for row in rows.as_deref().unwrap_or(Row::value_variants()) {
         let extra = Batch { prefix: EXTRA, jobs: jobs / 10, ..Batch::default() };
         let figures = match row {
-            Row::Latency => [500, 2000].map(|rate| latency(&rig, extra, rate)).into_iter().collect::<Result<_>>()?,
+            Row::Latency => [500, 1000].map(|rate| latency(&rig, extra, rate)).into_iter().collect::<Result<_>>()?,
             Row::Idle => idle(&rig)?,
             Row::Restart => restart(&mut rig)?,
             Row::Distance => distance(&rig, extra)?,
@@ -126,13 +121,8 @@ fn restart(rig: &mut Rig) -> Result<String> {
     rig.await_calm(CALM)?;
     rig.hub.terminate();
     rig.hub.await_exit();
-    let start = Instant::now();
-    let of_workers = rig.fleet.workers.iter().flat_map(|worker| [NODES, PODS, JOBS].map(|resource| (worker, resource)));
-    let lists = of_workers
-        .chain([(&rig.fleet.hub, JOBS)])
-        .map(|(server, resource)| RUNTIME.spawn(download(server.kubeconfig(&rig.lab), resource)));
-    let bytes: usize = RUNTIME.block_on(try_join_all(lists))?.into_iter().sum::<Result<_>>()?;
-    let (listed, start) = (start.elapsed().as_secs_f64(), Instant::now());
+    let workers = rig.fleet.workers.iter().map(|worker| worker.kubeconfig(&rig.lab));
+    let ((listed, bytes), start) = (lists::time(rig.fleet.hub.kubeconfig(&rig.lab), workers)?, Instant::now());
     let written = rig.fleet.journal.open().writes;
     rig.start_hub()?;
     rig.await_ready()?;
@@ -147,20 +137,6 @@ fn restart(rig: &mut Rig) -> Result<String> {
         bytes >> 20,
         resident(rig)?
     ))
-}
-
-/// Fetches a list's pages, and reads only the token at the start of each. Returns their size.
-async fn download(kubeconfig: String, resource: Resource) -> Result<usize> {
-    let api = Api::new(&kubeconfig::vet(kubeconfig.as_bytes())?)?.within(Duration::from_mins(5));
-    let (mut next, mut bytes) = (String::new(), 0);
-    loop {
-        let page = api.get(&with(&with(&resource.all(), "limit", PAGE_SIZE), "continue", &next)).await?;
-        next = page.split_once(r#""continue":""#).and_then(|(_, rest)| rest.split('"').next()).unwrap_or("").into();
-        bytes += page.len();
-        if next.is_empty() {
-            return Ok(bytes);
-        }
-    }
 }
 
 fn set_faults<'a>(servers: impl IntoIterator<Item = &'a std::sync::Arc<Server>>, faults: Faults) {

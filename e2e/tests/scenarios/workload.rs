@@ -248,11 +248,12 @@ impl Workload<'_> {
         self.await_that(&format!("has the status {expected}"), |object| {
             let mut status = object["status"].clone();
             let is_own = |condition: &Value| !text(&condition["type"]).starts_with(names::PREFIX);
-            status.get_mut("conditions").and_then(Value::as_array_mut).map(|all| all.retain(is_own));
+            status.get_mut("conditions").and_then(Value::as_array_mut).into_iter().for_each(|all| all.retain(is_own));
             let is_default = |value: &Value| *value == 0 || *value == json!([]);
             status
                 .as_object_mut()
-                .map(|fields| fields.retain(|name, value| !is_default(value) || expected.get(name).is_some()));
+                .into_iter()
+                .for_each(|fields| fields.retain(|name, value| !is_default(value) || expected.get(name).is_some()));
             status == *expected
         })
     }

@@ -73,7 +73,9 @@ impl Account {
 }
 
 fn extend(list: &mut Value, more: impl Iterator<Item = Value>) {
-    list.as_array_mut().map(|list| list.extend(more));
+    if let Some(list) = list.as_array_mut() {
+        list.extend(more);
+    }
 }
 
 /// The same as for Jobs. The CRD tells a kind that is gone from a version that is not served.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{
     Decision, attempt, bars,
     draft::{Draft, Shown, say, write_status},
-    supplies::{LACKING, Readiness, describe_lacks},
+    supplies::{LACKING, Lacking, Lacks, describe_lacks},
 };
 use crate::{
     dispatch::{
@@ -31,6 +31,7 @@ pub struct View<'a> {
     pub memory: &'a Memory,
     /// The hub's.
     pub stock: &'a Stock,
+    pub lacks: &'a Lacks,
     pub fleet: &'a Fleet,
     pub scheduler: &'a Scheduler,
     pub now: Timestamp,
@@ -219,16 +220,10 @@ pub(super) fn ask_for_worker(view: &View, record: &Record, step: Option<Step>) -
     Decision { step, need, wake: next_try }.wake_by(job.deadline()).wake_by(known_by)
 }
 
-/// Bars the workers that lack an object, or may once they are Ready. Returns by when a list that matters is due.
+/// Returns by when a list that matters is due.
 fn mark_lacks(view: &View, need: &mut Need) -> Option<Timestamp> {
-    let mut known_by = None;
-    for worker in view.fleet.all().take_while(|_| !view.job.references.is_empty()) {
-        let readiness = worker.is_ready().then(|| Readiness::of(view.job, worker, view.stock, view.now));
-        known_by = known_by.max(readiness.as_ref().and_then(|readiness| readiness.known_by));
-        if readiness.is_none_or(|readiness| readiness.bar().is_some()) {
-            need.marks.entry(worker.name().clone()).or_default().bar = Some(LACKING.into());
-        }
-    }
+    let Lacking { workers, known_by } = view.lacks.of(view.job, view.fleet, view.stock, view.now);
+    workers.into_iter().for_each(|worker| need.marks.entry(worker).or_default().bar = Some(LACKING.into()));
     known_by
 }
 

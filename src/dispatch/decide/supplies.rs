@@ -1,7 +1,8 @@
 //! What a worker has, can get or lacks of the objects that a Job refers to; and the upkeep of the copies.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::{
@@ -9,13 +10,13 @@ use crate::{
     dispatch::{
         model::{
             job::HubJob,
-            reference::{Address, Kind},
+            reference::{Address, Kind, Reference},
             step::{Step, WorkerStep},
             supply::{Stamp, bare_stamp},
         },
         state::{Fleet, Found, Stock, Worker},
     },
-    observe::Key,
+    observe::{Key, Name},
     placement::Namespace,
     text::clean,
     time::after,
@@ -103,6 +104,33 @@ impl Readiness {
 
     pub fn is_complete(&self) -> bool {
         self.bar().is_none() && self.known_by.is_none() && !self.awaits_copies
+    }
+}
+
+/// The workers that lack something of a Job's. A worker that is away counts as it was last seen, so its
+/// coming and going changes no Job's need.
+#[derive(Clone, Debug, Default)]
+pub struct Lacking {
+    pub workers: Vec<Name>,
+    pub known_by: Option<Timestamp>,
+}
+
+/// Spares the Jobs that refer to the same objects a look at every worker. It is good until the state changes.
+#[derive(Debug, Default)]
+pub struct Lacks(RefCell<HashMap<Box<[Reference]>, Lacking>>);
+
+impl Lacks {
+    pub fn of(&self, job: &HubJob, fleet: &Fleet, hub: &Stock, now: Timestamp) -> Lacking {
+        let look = || {
+            let mut all = Lacking::default();
+            for worker in fleet.all().take_while(|_| !job.references.is_empty()) {
+                let readiness = Readiness::of(job, worker, hub, now);
+                all.known_by = all.known_by.max(readiness.known_by);
+                all.workers.extend(readiness.bar().map(|_| worker.name().clone()));
+            }
+            all
+        };
+        self.0.borrow_mut().entry(job.references.clone()).or_insert_with(look).clone()
     }
 }
 

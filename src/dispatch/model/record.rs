@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{mirror::Mirror, status::Status};
 use crate::{
     api::names,
-    observe::{Name, Uid},
+    observe::{Name, Uid, read_shared},
     placement::Size,
 };
 
@@ -39,7 +39,9 @@ pub struct Record {
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Place {
+    #[serde(deserialize_with = "read_shared")]
     pub worker: Name,
+    #[serde(deserialize_with = "read_shared")]
     pub cluster: Uid,
     /// When `startTimeout` began to count.
     pub since: Timestamp,

@@ -20,7 +20,7 @@ pub enum Kind {
     Service,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reference {
     pub address: Address,
     /// The pods start without it.

@@ -61,7 +61,7 @@ impl Dispatcher {
         let memory = self.memories.entry(key.clone()).or_insert_with(|| {
             self.arrivals += 1;
             self.keys.insert(job.id.uid.clone(), key.clone());
-            Memory {
+            Box::new(Memory {
                 ticket: Ticket { created: job.created, arrival: self.arrivals },
                 terms: self.queues.terms(job),
                 assigned: None,
@@ -70,7 +70,7 @@ impl Dispatcher {
                 counted: None,
                 is_refused: false,
                 attempt: AttemptMemory::new(now),
-            }
+            })
         });
         memory.is_refused = false;
         if let Some(old) = old.filter(|old| old.attempt() != job.attempt()) {
@@ -131,6 +131,7 @@ impl Dispatcher {
             let new = self.registrations.get(&key).cloned();
             let is_same_worker = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.id.uid == new.id.uid);
             let is_same_to_jobs = old.as_ref().map(|old| essence(old)) == new.as_ref().map(|new| essence(new));
+            let [copied, copies] = [&old, &new].map(|each| each.as_ref().map(|it| it.spec.copy_secrets));
             if !is_same_worker {
                 self.scheduler.remove_site(&key.name);
             }
@@ -146,6 +147,9 @@ impl Dispatcher {
                 is_other_fleet = true;
             } else if !is_same_to_jobs {
                 self.touch_worker(&key.name);
+            }
+            if is_same_worker && copied != copies {
+                self.touch_supplies(std::slice::from_ref(&key.name), Scope::ALL);
             }
             if !is_same_to_jobs {
                 self.review_secrets_of(&key.name, now);

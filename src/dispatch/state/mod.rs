@@ -38,7 +38,10 @@ use self::{
     workloads::{AnnexCaches, known_change},
 };
 use super::{
-    decide::{Decision, collect, life, queue_status, roster, supplies},
+    decide::{
+        Decision, collect, life, queue_status, roster,
+        supplies::{self, Lacks},
+    },
     model::{
         input::Input,
         job::HubJob,
@@ -60,8 +63,8 @@ pub struct Dispatcher {
     rivalry: Option<String>,
     namespaces: Cache<Namespace>,
     registrations: Cache<Box<Registration>>,
-    /// For each unfinished Job.
-    memories: HashMap<Key, Memory>,
+    /// For each unfinished Job. Boxed, since up to half of a table is empty.
+    memories: HashMap<Key, Box<Memory>>,
     keys: HashMap<Uid, Key>,
     /// The unfinished Jobs on each cluster.
     placed: HashMap<Uid, BTreeSet<Key>>,
@@ -141,7 +144,7 @@ impl Dispatcher {
     pub fn set_leading(&mut self, is_leading: bool) {
         if std::mem::replace(&mut self.is_leading, is_leading) != is_leading {
             // Another leader may have acted in between.
-            for Memory { attempt, chosen, .. } in self.memories.values_mut() {
+            for Memory { attempt, chosen, .. } in self.memories.values_mut().map(Box::as_mut) {
                 *chosen = None;
                 (attempt.is_unsent, attempt.width, attempt.preempted_by) = (false, None, None);
             }
@@ -152,10 +155,10 @@ impl Dispatcher {
 
     /// Decides all that has changed. Each order must be answered with [`Dispatcher::reply`].
     pub fn orders(&mut self, now: Timestamp) -> Vec<Order> {
-        let mut orders = Vec::new();
+        let (mut orders, lacks) = (Vec::new(), Lacks::default());
         while self.is_synced() {
             while let Some(task) = self.agenda.next(now) {
-                orders.extend(self.visit(task, now));
+                orders.extend(self.visit(task, &lacks, now));
             }
             if !self.schedule(now) {
                 break;
@@ -185,7 +188,7 @@ impl Dispatcher {
         self.registrations.values().map(|registration| &**registration)
     }
 
-    fn visit(&mut self, task: Task, now: Timestamp) -> Option<Order> {
+    fn visit(&mut self, task: Task, lacks: &Lacks, now: Timestamp) -> Option<Order> {
         if self.agenda.is_in_flight(&task) || matches!(&task, Task::Job(key) if self.growing.contains(key)) {
             self.follow_up(&task);
             return None;
@@ -197,7 +200,7 @@ impl Dispatcher {
             memory.assigned = None;
         }
         let is_shut_out = self.agenda.is_shut_out(&task, now);
-        let mut decision = if self.is_leading { self.decide(&task, now) } else { Decision::default() };
+        let mut decision = if self.is_leading { self.decide(&task, lacks, now) } else { Decision::default() };
         let wants_worker = decision.need.is_some();
         if let Task::Job(key) = &task {
             // A Job whose record we cannot write must not hold room that others could use.
@@ -236,10 +239,10 @@ impl Dispatcher {
         self.memories.get_mut(key)?.attempt.news.take()
     }
 
-    fn decide(&self, task: &Task, now: Timestamp) -> Decision {
+    fn decide(&self, task: &Task, lacks: &Lacks, now: Timestamp) -> Decision {
         let ready = |name: &str| self.fleet.get(name).filter(|worker| worker.is_ready());
         match task {
-            Task::Job(key) => self.view(key, now).map(|view| life::decide(&view)).unwrap_or_default(),
+            Task::Job(key) => self.view(key, lacks, now).map(|view| life::decide(&view)).unwrap_or_default(),
             Task::Worker(name) => {
                 self.fleet.get(name).map(|worker| self.decide_worker(worker, now)).unwrap_or_default()
             }
@@ -260,12 +263,13 @@ impl Dispatcher {
         }
     }
 
-    fn view(&self, key: &Key, now: Timestamp) -> Option<life::View<'_>> {
+    fn view<'a>(&'a self, key: &Key, lacks: &'a Lacks, now: Timestamp) -> Option<life::View<'a>> {
         Some(life::View {
             job: self.jobs.get(key).filter(|job| self.annexes.know_record_of(key) && !self.is_rivals(job))?,
             namespace: self.namespaces.get(&Key::global(&key.namespace)),
             memory: self.memories.get(key)?,
             stock: &self.stock,
+            lacks,
             fleet: &self.fleet,
             scheduler: &self.scheduler,
             now,

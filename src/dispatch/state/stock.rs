@@ -107,7 +107,7 @@ impl Stock {
         let Some(watched) = self.shelves.get_mut(shelf) else { return Some(Vec::new()) };
         let change = match news {
             Err(why) => return watched.trouble.replace(why).map(|_| Vec::new()),
-            Ok(change @ Change::Listed(..)) => {
+            Ok(change @ Change::Listed(..)) if watched.trouble.is_some() || !watched.cache.is_synced() => {
                 watched.cache.apply(change);
                 watched.trouble = None;
                 return None;

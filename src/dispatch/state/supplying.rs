@@ -162,6 +162,13 @@ impl Dispatcher {
 
     /// Marks all that reads some objects on these workers.
     pub(super) fn touch_supplies(&mut self, workers: &[Name], scope: Scope) {
+        self.touch_copies(workers, scope);
+        let clusters = self.audience(workers, true);
+        let users = scope.of(&self.demand.users).flat_map(|(_, users)| users_on(users, &clusters));
+        users.for_each(|job| self.agenda.touch(Task::Job(job.clone())));
+    }
+
+    pub(super) fn touch_copies(&mut self, workers: &[Name], scope: Scope) {
         for worker in workers.iter().filter_map(|name| self.fleet.get(name)) {
             let all = worker.stock.copies(scope).chain(self.demand.used_on(worker, scope).cloned());
             all.for_each(|address| self.agenda.touch(Task::Copy(worker.name().clone(), address)));
@@ -169,9 +176,6 @@ impl Dispatcher {
                 self.agenda.touch(Task::Worker(worker.name().clone()));
             }
         }
-        let clusters = self.audience(workers, true);
-        let users = scope.of(&self.demand.users).flat_map(|(_, users)| users_on(users, &clusters));
-        users.for_each(|job| self.agenda.touch(Task::Job(job.clone())));
     }
 
     /// A copy of ours matters only to the Jobs that are placed. Any other object may bar a worker.
@@ -248,7 +252,7 @@ impl Dispatcher {
         if is_unaccounted {
             worker.unaccounted.insert(key.clone());
         } else if worker.unaccounted.remove(key) && !worker.has_unaccounted_mirror(&key.namespace) {
-            self.touch_supplies(std::slice::from_ref(name), Scope::within(&key.namespace));
+            self.touch_copies(std::slice::from_ref(name), Scope::within(&key.namespace));
         }
     }
 }

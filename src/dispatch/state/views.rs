@@ -12,7 +12,7 @@ use crate::{
         decide::{
             bars::bar,
             life, remedy,
-            supplies::{LACKING, Readiness},
+            supplies::{LACKING, Lacks, Readiness},
         },
         model::job::HubJob,
     },
@@ -53,7 +53,8 @@ impl Dispatcher {
     }
 
     fn diagnose(&self, job: &HubJob, now: Timestamp) -> Option<(Need, Diagnosis)> {
-        let view = self.view(&job.id.key, now).filter(|view| view.job.id.uid == job.id.uid)?;
+        let lacks = Lacks::default();
+        let view = self.view(&job.id.key, &lacks, now).filter(|view| view.job.id.uid == job.id.uid)?;
         // Our cache may still show a Job as waiting that has just been placed.
         let need = life::decide(&view).need.filter(|_| job.attempt() == view.job.attempt())?;
         let namespace = self.namespaces.get(&Key::global(&job.id.key.namespace))?;

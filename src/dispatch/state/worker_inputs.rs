@@ -83,7 +83,7 @@ impl Dispatcher {
             .chain(ours.map(|namespace| Task::Namespace(name.clone(), namespace.id.key.clone())))
             .chain([Task::Worker(name.clone())]);
         tasks.for_each(|task| self.agenda.touch(task));
-        self.touch_supplies(std::slice::from_ref(name), Scope::ALL);
+        self.touch_copies(std::slice::from_ref(name), Scope::ALL);
         self.scheduler.reconsider(name);
     }
 

@@ -23,7 +23,7 @@ pub async fn follow<F: Future<Output = Result<()>>>(
     key: &Key,
     act: impl Fn(Value) -> F,
 ) {
-    let path = resource.only(&key);
+    let path = resource.only(key);
     let retries = RETRIES.with_max_delay(LONGEST_PAUSE);
     let mut pauses = retries.build();
     loop {

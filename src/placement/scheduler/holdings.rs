@@ -130,13 +130,13 @@ impl Scheduler {
         // A claim on this worker turns into the promise in one step, which keeps its room guarded.
         self.end_claim(job, Some(&new.holding.grant.worker));
         self.line.leave(job, &mut self.accounts);
-        let old = self.holdings.insert(job.clone(), new.clone());
+        let old = self.holdings.insert(job.clone(), new.clone().into());
         self.exchange(job, old, Some(&new));
     }
 
     /// How much of a resource a placed Job adds to its Queue's use.
     pub fn charge(&self, job: &Uid, resource: &ResourceName) -> i128 {
-        let Some(Held { template, holding, .. }) = self.holdings.get(job) else { return 0 };
+        let Some(Held { template, holding, .. }) = self.holdings.get(job).map(Box::as_ref) else { return 0 };
         amount(template, holding.charged(), resource).max(holding.actual.get(resource).into())
     }
 
@@ -146,10 +146,10 @@ impl Scheduler {
         self.exchange(job, old, None);
     }
 
-    fn exchange(&mut self, job: &Uid, old: Option<Held>, new: Option<&Held>) {
+    fn exchange(&mut self, job: &Uid, old: Option<Box<Held>>, new: Option<&Held>) {
         old.iter().for_each(|old| self.book(job, old, -1));
         new.iter().for_each(|new| self.book(job, new, 1));
-        let [from, to] = [old.as_ref(), new].map(|held| held.map(|held| &held.holding.grant.worker));
+        let [from, to] = [old.as_deref(), new].map(|held| held.map(|held| &held.holding.grant.worker));
         if let Some(site) = from.filter(|_| from != to).and_then(|worker| self.site_mut(worker)) {
             site.room.promise(job, None);
         }
@@ -163,7 +163,7 @@ impl Scheduler {
                 (standing(old), charge(old)) == (standing(new), charge(new)) && old.surplus().eq(new.surplus())
             })
         };
-        if new.is_some_and(|new| self.may_expose(new)) && !old.as_ref().is_some_and(is_same) {
+        if new.is_some_and(|new| self.may_expose(new)) && !old.as_deref().is_some_and(is_same) {
             self.line.doubted.union_with(&self.line.blocked);
         }
         if let Some(old) = old {

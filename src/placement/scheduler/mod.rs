@@ -52,7 +52,7 @@ pub struct Scheduler {
     unsettled: BTreeSet<usize>,
     line: Line,
     accounts: Accounts,
-    holdings: HashMap<Uid, Held>,
+    holdings: HashMap<Uid, Box<Held>>,
     claims: HashMap<Uid, Claim>,
     claims_made: u64,
     /// How often each Job has displaced others by its Queue's guarantee.

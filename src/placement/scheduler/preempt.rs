@@ -200,7 +200,7 @@ impl<'a> Search<'a> {
     fn mates(&self) -> impl Iterator<Item = Mate<'a>> + use<'a> {
         let (scheduler, group, now) = (self.scheduler, self.group, self.now);
         let (account, own) = (&scheduler.accounts[group.account], self.claim.map_or(u64::MAX, |claim| claim.number));
-        let held = account.movable.iter().filter_map(|(_, job)| Some((job, scheduler.holdings.get(job)?)));
+        let held = account.movable.iter().filter_map(|(_, job)| Some((job, &**scheduler.holdings.get(job)?)));
         let may_displace = |held: &Held| group.need.terms.may_preempt && held.holding.terms.priority < group.priority;
         let placed =
             held.take_while(move |(_, held)| may_displace(held)).map(move |(job, Held { holding, template, .. })| {
