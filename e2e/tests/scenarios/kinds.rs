@@ -305,6 +305,26 @@ fn without_an_operator_it_moves_on_and_what_the_hub_refuses_is_said() {
 }
 
 #[test]
+#[ignore = "waits 30 s; run by make soak"]
+fn a_suspension_ends_though_the_operator_ignores_it_and_the_schema_refuses_our_status() {
+    let (sample, mut crd, description) = variant("Strict", "stricts");
+    schema(&mut crd)["status"]["required"] = json!(["message"]);
+    let values = json!({"customKinds": [merged(description, json!({"record": "PlacementRecord"}))]});
+    let stage = KindStage::new(values, &[&sample], |cluster| define(cluster, &crd));
+    stage.allow_invalid_status();
+    let strict = stage.dispatch(&sample, "strict", json!({}));
+    strict.start(&stage.east);
+    strict.set_suspend(true);
+    strict.await_state("Moving: ");
+    stage.settle();
+    assert_eq!(strict.running(&stage.east).len(), 3);
+    strict.await_left(&stage.east);
+    strict.await_state("Suspended: ");
+    strict.set_suspend(false);
+    strict.start(&stage.east);
+}
+
+#[test]
 fn multikueues_value_is_claimed_only_while_multikueue_is_not_in_use() {
     let stage = stage_with(json!({"claim": names::MULTIKUEUE}));
     let checks = Resource { group: names::KUEUE, version: "v1beta2", plural: "admissionchecks" };
