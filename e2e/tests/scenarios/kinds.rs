@@ -142,20 +142,29 @@ fn a_queue_is_charged_for_pods_that_outlast_an_edit_and_an_edit_waits_for_what_i
 fn no_mirror_runs_on_for_a_workload_that_is_no_longer_ours_or_has_ended() {
     let stage = stage();
     let few = solvers(0, json!({}));
-    let [given, forged, untidy] =
-        ["given", "forged", "untidy"].map(|it| stage.dispatch(&simulation(), it, few.clone()));
-    [&given, &forged, &untidy].iter().for_each(|workload| drop(workload.start(&stage.east)));
+    let [given, forged] = ["given", "forged"].map(|it| stage.dispatch(&simulation(), it, few.clone()));
+    [&given, &forged].iter().for_each(|workload| drop(workload.start(&stage.east)));
     stage.hub.patch(&given.path, json!({"spec": {"managedBy": "example.com/other"}}));
     given.await_left(&stage.east);
     forged.report(&stage.hub, &simulation().succeeded);
     forged.await_left(&stage.east);
+}
 
-    untidy.report(&stage.east, &simulation().succeeded);
-    untidy.await_shown(&simulation().succeeded);
-    stage.settle();
-    assert_eq!(untidy.running(&stage.east).len(), 1);
+#[test]
+#[ignore = "waits a minute; run by make soak"]
+fn a_drain_stops_the_pods_that_an_ended_workload_leaves_running_and_spares_other_mirrors() {
+    let stage = stage();
+    let [tidy, untidy] = ["tidy", "untidy"].map(|it| stage.dispatch(&simulation(), it, solvers(0, json!({}))));
+    for workload in [&tidy, &untidy] {
+        workload.start(&stage.east);
+        workload.report(&stage.east, &simulation().succeeded);
+        workload.await_shown(&simulation().succeeded);
+    }
     stage.set_worker(&stage.east, json!({"drain": true}));
-    untidy.await_left(&stage.east);
+    stage.await_reason("east", "Draining");
+    stage.east.delete(&PODS.at(&key(&tidy.pods(&stage.east)[0])));
+    sandbox::within(90, "its pod has stopped", || untidy.running(&stage.east).is_empty().then_some(()));
+    assert!(stage.east.get(&tidy.path)["metadata"]["uid"].is_string());
 }
 
 #[test]

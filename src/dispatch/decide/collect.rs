@@ -1,5 +1,10 @@
 //! Upkeep of what we made on a worker, apart from any Job's own attempt.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Decision;
 use crate::{
     dispatch::{
         model::{
@@ -11,16 +16,28 @@ use crate::{
     },
     observe::Key,
     placement::Namespace,
+    time::after,
 };
 
-/// Deletes a mirror that is not the current attempt of a live hub Job.
-pub fn stray(worker: &Worker, key: &Key, job: Option<&HubJob>) -> Option<Step> {
-    let mirror = worker.jobs.get(key)?.mirror.as_deref().filter(|mirror| !mirror.is_deleting)?;
-    let is_stray = match job.filter(|job| job.id.uid == mirror.job) {
+/// For an operator to stop the pods of a workload that has ended. The mirror then stays, with its logs.
+const CLEAN_UP_GRACE: Duration = Duration::from_mins(1);
+
+pub fn mirror(worker: &Worker, key: &Key, job: Option<&HubJob>, now: Timestamp) -> Decision {
+    let Some(mirror) = worker.jobs.get(key).and_then(|job| job.mirror.as_deref()).filter(|it| !it.is_deleting) else {
+        return Decision::default();
+    };
+    match (stray(worker, mirror, job), job.and_then(|job| outlives(worker, mirror, job))) {
         // Only this very version is known to be in need of it.
-        Some(job) if outlives(worker, mirror, job) && !is_over(worker, mirror, job) => {
-            return Some(Step::On(worker.name().clone(), WorkerStep::Retire(mirror.id.clone())));
+        (None, Some(due)) if due <= now => {
+            Step::On(worker.name().clone(), WorkerStep::Retire(mirror.id.clone())).into()
         }
+        (step, due) => Decision::from(step).wake_by(due.filter(|due| *due > now)),
+    }
+}
+
+/// Deletes a mirror that is not the current attempt of a live hub Job.
+fn stray(worker: &Worker, mirror: &Mirror, job: Option<&HubJob>) -> Option<Step> {
+    let is_stray = match job.filter(|job| job.id.uid == mirror.job) {
         Some(job) => is_over(worker, mirror, job),
         None if worker.doomed.contains(&mirror.id.uid) => true,
         // The Job may be newer than our cache of the hub.
@@ -29,12 +46,14 @@ pub fn stray(worker: &Worker, key: &Key, job: Option<&HubJob>) -> Option<Step> {
     is_stray.then(|| Step::On(worker.name().clone(), WorkerStep::DeleteMirror(mirror.id.clone())))
 }
 
-/// A workload that has ended is charged nothing, so its pods must not go on where that matters. Some operators let
-/// tenants write the status, and some leave pods running.
-fn outlives(worker: &Worker, mirror: &Mirror, job: &HubJob) -> bool {
-    let is_unfinished = mirror.status.as_ref().is_some_and(|status| !status.is_finished());
-    let blocks_drain = worker.spec().drain && worker.pods_of(&job.id.uid).unfinished > 0;
-    job.workload.is_some() && job.status.is_finished() && (is_unfinished || blocks_drain)
+/// From when the mirror of a workload that has ended must not run on. It is charged nothing, yet some operators let
+/// tenants write its status, and some leave its pods running.
+fn outlives(worker: &Worker, mirror: &Mirror, job: &HubJob) -> Option<Timestamp> {
+    (job.workload.is_some() && job.status.is_finished()).then_some(())?;
+    if mirror.status.as_ref().is_some_and(|status| !status.is_finished()) {
+        return Some(mirror.seen);
+    }
+    (worker.spec().drain && worker.pods_of(&job.id.uid).unfinished > 0).then(|| after(mirror.seen, CLEAN_UP_GRACE))
 }
 
 /// Whatever makes this true stays true, so a stale `job` cannot condemn a live mirror.

@@ -19,7 +19,7 @@ use crate::{
         },
         state::RefusedStatus,
     },
-    placement::Gate,
+    placement::{Gate, Resources},
     time::after,
 };
 
@@ -55,7 +55,7 @@ pub fn note_run(attempt: &Attempt, draft: &mut Draft) -> Option<Timestamp> {
         );
         return Some(*until);
     }
-    let obstacle = obstacle_to_edit(attempt).filter(|_| is_behind(attempt, mirror))?;
+    let obstacle = is_behind(attempt, mirror).then(|| obstacle_to_edit(attempt, mirror))??;
     draft.say(Shown::Dispatched, &format!("Dispatched to worker {worker}. Its last edit waits: {obstacle}."));
     Some(after(attempt.view.now, LIMIT_RECHECK))
 }
@@ -63,7 +63,7 @@ pub fn note_run(attempt: &Attempt, draft: &mut Draft) -> Option<Timestamp> {
 /// The worker's operator decides what an edit means for the pods that run.
 pub fn pass_edit(attempt: &Attempt, mirror: &Mirror) -> Option<Step> {
     let (job, kind) = (attempt.view.job, mirror.id.key.kind?);
-    (is_behind(attempt, mirror) && obstacle_to_edit(attempt).is_none()).then(|| {
+    (is_behind(attempt, mirror) && obstacle_to_edit(attempt, mirror).is_none()).then(|| {
         let (mirror, is_classless) = (mirror.id.clone(), attempt.place.classless);
         attempt.step(WorkerStep::Edit { kind, mirror, job: job.clone(), attempt: attempt.number, is_classless })
     })
@@ -75,7 +75,7 @@ fn is_behind(attempt: &Attempt, mirror: &Mirror) -> bool {
 }
 
 /// An edit can start new pods, so it needs all that a new mirror would.
-fn obstacle_to_edit(attempt: &Attempt) -> Option<String> {
+fn obstacle_to_edit(attempt: &Attempt, mirror: &Mirror) -> Option<String> {
     if attempt.gate() != Some(Gate::Open) {
         return Some("its namespace there takes no Jobs".into());
     }
@@ -83,14 +83,20 @@ fn obstacle_to_edit(attempt: &Attempt) -> Option<String> {
     if !readiness.is_complete() {
         return Some(readiness.lack().unwrap_or_else(|| "the objects that it refers to are on their way".into()));
     }
-    passed_limit(attempt.view)
+    passed_limit(attempt, mirror)
 }
 
-fn passed_limit(View { job, memory, scheduler, .. }: &View) -> Option<String> {
+fn passed_limit(attempt: &Attempt, mirror: &Mirror) -> Option<String> {
+    let View { job, memory, scheduler, .. } = attempt.view;
     let (queue, used) = (memory.terms.payer.queue()?, scheduler.usage(&memory.terms.payer)?);
-    let (resource, _) = job.workload.as_ref()?.requests.iter().find(|(name, asked)| {
-        let more = i128::from(*asked) - scheduler.charge(&job.id.uid, name);
-        more > 0 && queue.limit.get(*name).is_some_and(|most| used.get(*name) + more > most.into())
+    // A TrainJob's sets cannot be read off its mirror.
+    let sets = mirror.sets.as_deref().map(|(lead, companions)| companions.iter().chain([lead]));
+    let had = sets.map(|sets| Resources::sum(sets.map(|set| (set.template.request(), set.pods))));
+    let had = had.unwrap_or_else(|| attempt.worker.requests_of(&job.id.uid));
+    let (resource, _) = job.workload.as_ref()?.requests.iter().find(|&(name, asked)| {
+        // The Queue may be charged for the edit already.
+        let total = used.get(name) - scheduler.charge(&job.id.uid, name) + i128::from(asked);
+        asked > had.get(name) && queue.limit.get(name).is_some_and(|most| total > most.into())
     })?;
     Some(format!("it would pass the {} limit of Queue {}", &**resource, queue.name))
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
@@ -39,6 +40,8 @@ pub struct Mirror {
     pub is_held: bool,
     pub is_suspended: bool,
     pub is_deleting: bool,
+    /// When this version of it reached the dispatcher.
+    pub seen: Timestamp,
     /// `None` if it cannot be decoded.
     pub status: Option<Status>,
 }
@@ -104,6 +107,7 @@ impl Mirror {
             is_held: is_suspended && meta.annotation(names::HELD).is_some(),
             is_suspended,
             is_deleting: meta.is_deleting(),
+            seen: Timestamp::MIN,
             status: None,
         })
     }

@@ -9,7 +9,7 @@ use super::status::{Condition, Outcome, SUSPENDED, Status};
 use crate::{
     api::names,
     digest::fnv,
-    kinds::{Check, KindRef},
+    kinds::{Check, Field, KindRef},
     text::{clean, clean_lines},
     time::whole_seconds,
 };
@@ -88,14 +88,21 @@ pub fn put_ours(status: &mut Value, ours: &[Value]) {
         *status = json!({});
     }
     take_ours(status);
-    let own = status["conditions"].as_array().cloned().unwrap_or_default();
-    status["conditions"] = own.into_iter().chain(ours.iter().cloned()).collect();
+    if !ours.is_empty() {
+        let own = status["conditions"].as_array().cloned().unwrap_or_default();
+        status["conditions"] = own.into_iter().chain(ours.iter().cloned()).collect();
+    }
 }
 
+/// A list that held only ours goes too, since the workload may not have had one.
 fn take_ours(status: &mut Value) -> Vec<Value> {
     let is_ours = |each: &mut Value| each["type"].as_str().is_some_and(|kind| kind.starts_with(names::PREFIX));
     let all = status.get_mut("conditions").and_then(Value::as_array_mut);
-    all.map(|all| all.extract_if(.., is_ours).collect()).unwrap_or_default()
+    let ours: Vec<_> = all.map(|all| all.extract_if(.., is_ours).collect()).unwrap_or_default();
+    if !ours.is_empty() && status["conditions"] == json!([]) {
+        Field::new("conditions").remove(status);
+    }
+    ours
 }
 
 /// What has the `reason` and the `message` of an outcome.

@@ -79,7 +79,7 @@ impl HubJob {
         let read = found.and_then(|found| Ok((pod_sets(&found, &meta.namespace)?, found)));
         let objection = (read.as_ref().err().map(String::as_str))
             .or(kind.objection(object))
-            .or((may_be_taken && is_taken(&status, record.as_ref())).then_some(TAKEN))
+            .or((may_be_taken && is_taken(&status)).then_some(TAKEN))
             .map(|why| format!("This {} cannot be dispatched: {}.", kind.kind, clean(why, 512)));
         let (sets, found) = read.unwrap_or_default();
         let pods = sets.iter().map(|set| set.pods).fold(0, u32::saturating_add);
@@ -138,8 +138,8 @@ const TAKEN: &str =
     "it has a status but no record of ours, so it may be running somewhere. Once it is not, suspend and resume it";
 
 /// MultiKueue may have sent it to a worker, some operators ignore `managedBy`, and a `PlacementRecord` can be deleted.
-fn is_taken(status: &Status, record: Option<&Record>) -> bool {
-    let is_new = record.is_some_and(|record| record.attempt == 0 && record.copied.is_none());
+fn is_taken(status: &Status) -> bool {
+    let is_new = status.condition(names::PLACEMENT).is_none();
     is_new && status.native.as_ref().is_some_and(|native| native.digest.is_some() && !native.is_stopped)
 }
 

@@ -155,10 +155,10 @@ impl Dispatcher {
 
     /// Decides all that has changed. Each order must be answered with [`Dispatcher::reply`].
     pub fn orders(&mut self, now: Timestamp) -> Vec<Order> {
-        let (mut orders, lacks) = (Vec::new(), Lacks::default());
+        let (mut orders, mut lacks) = (Vec::new(), Lacks::default());
         while self.is_synced() {
             while let Some(task) = self.agenda.next(now) {
-                orders.extend(self.visit(task, &lacks, now));
+                orders.extend(self.visit(task, &mut lacks, now));
             }
             if !self.schedule(now) {
                 break;
@@ -188,7 +188,7 @@ impl Dispatcher {
         self.registrations.values().map(|registration| &**registration)
     }
 
-    fn visit(&mut self, task: Task, lacks: &Lacks, now: Timestamp) -> Option<Order> {
+    fn visit(&mut self, task: Task, lacks: &mut Lacks, now: Timestamp) -> Option<Order> {
         if self.agenda.is_in_flight(&task) || matches!(&task, Task::Job(key) if self.growing.contains(key)) {
             self.follow_up(&task);
             return None;
@@ -209,8 +209,10 @@ impl Dispatcher {
         self.follow_up(&task);
         let Some(step) = decision.step else {
             self.take_news(&task);
-            if let Task::Copy(worker, address) = &task {
-                self.note_refusal(worker, address, None);
+            if let Task::Copy(worker, address) = &task
+                && self.note_refusal(worker, address, None)
+            {
+                *lacks = Lacks::default();
             }
             if is_shut_out {
                 self.agenda.resume_later(&task);
@@ -250,7 +252,8 @@ impl Dispatcher {
             Task::Record(key) => self.annexes.collect(key).into(),
             Task::Stray(_, key) if !self.annexes.know_record_of(key) => Decision::default(),
             Task::Stray(name, key) => {
-                ready(name).and_then(|worker| collect::stray(worker, key, self.jobs.get(key).map(|job| &**job))).into()
+                let job = self.jobs.get(key).map(|job| &**job);
+                ready(name).map(|worker| collect::mirror(worker, key, job, now)).unwrap_or_default()
             }
             Task::Orphan(name, key) => ready(name).and_then(|worker| collect::orphan(worker, key)).into(),
             Task::Copy(name, address) => ready(name)

@@ -145,9 +145,9 @@ impl Dispatcher {
         }
     }
 
-    /// The worker has refused a request about a copy, or there is no such refusal any more.
-    pub(super) fn note_refusal(&mut self, name: &Name, address: &Address, why: Option<String>) {
-        let Some(stock) = self.fleet.get_mut(name).map(|worker| &mut worker.stock) else { return };
+    /// The worker has refused a request about a copy, or there is no such refusal any more. Returns whether that is news.
+    pub(super) fn note_refusal(&mut self, name: &Name, address: &Address, why: Option<String>) -> bool {
+        let Some(stock) = self.fleet.get_mut(name).map(|worker| &mut worker.stock) else { return false };
         let is_change = match why {
             Some(why) => {
                 stock.set_doomed(address, false);
@@ -158,6 +158,7 @@ impl Dispatcher {
         if is_change {
             self.touch_users(address, std::slice::from_ref(name), true);
         }
+        is_change
     }
 
     /// Marks all that reads some objects on these workers.

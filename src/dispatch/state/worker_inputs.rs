@@ -128,6 +128,7 @@ impl Dispatcher {
         let old = old.and_then(|job| job.mirror);
         let mut new = worker.jobs.get_mut(key).and_then(|job| job.mirror.as_mut());
         if let Some(mirror) = &mut new {
+            mirror.seen = now;
             mirror.forget_failures_since(old.as_deref());
             mirror.condense(self.jobs.get(key));
             self.agenda.touch(Task::Stray(name.clone(), key.clone()));
