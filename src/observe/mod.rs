@@ -7,6 +7,7 @@ mod names;
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::{Value, json};
 
@@ -18,8 +19,9 @@ pub use self::{
 };
 use crate::kinds::KindRef;
 
-pub type Name = Arc<str>;
-pub type Uid = Arc<str>;
+/// Its pointer is half the size of an `Arc<str>`, and each object holds several.
+pub type Name = ArcStr;
+pub type Uid = ArcStr;
 pub type Labels = BTreeMap<String, String>;
 pub type Decoded<T> = serde_json::Result<T>;
 

@@ -1,6 +1,6 @@
 //! Names that many objects repeat, such as those of namespaces and nodes, are kept once.
 
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use foldhash::HashSet;
 use serde::{Deserialize, Deserializer};
@@ -28,7 +28,7 @@ fn find_or_add(names: &mut HashSet<Name>, text: &str) -> Name {
         return known.clone();
     }
     if names.len() == names.capacity() {
-        names.retain(|name| Arc::strong_count(name) > 1);
+        names.retain(|name| Name::strong_count(name) > Some(1));
         // With room for as many again, the next sweep is far off.
         names.reserve(names.len());
     }
@@ -47,6 +47,6 @@ mod tests {
         let kept = find_or_add(&mut names, "kept");
         (0..10_000).for_each(|number| drop(find_or_add(&mut names, &number.to_string())));
         assert!(names.len() < 10);
-        assert!(Arc::ptr_eq(&kept, &find_or_add(&mut names, "kept")));
+        assert!(Name::ptr_eq(&kept, &find_or_add(&mut names, "kept")));
     }
 }

@@ -165,6 +165,8 @@ impl Grid {
         let known = residents.iter().position(|each| (each.tenant, each.stay, &each.pod) == (tenant, stay, pod));
         let before = known.map_or(0, |position| residents.swap_remove(position).pods);
         if let Ok(pods @ 1..) = u32::try_from(i64::from(before) + pods) {
+            // A doubled list would stand a third empty on each node.
+            residents.reserve_exact(1);
             residents.push(Resident { tenant, stay, pod: pod.clone(), pods });
         }
         if stay == Stay::Claimed {
