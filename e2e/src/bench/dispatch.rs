@@ -143,8 +143,9 @@ impl Clusters {
     fn start(options: &Options) -> Result<Self> {
         let lab = Arc::new(Lab::start()?);
         let verbs = [&READS[..], &WRITES].concat();
+        // A check of rights is sent as a create, and stores nothing.
         let rules = json!([
-            {"level": "None", "resources": [{"group": "coordination.k8s.io"}]},
+            {"level": "None", "resources": [{"group": "coordination.k8s.io"}, {"group": "authorization.k8s.io"}]},
             {"level": "None", "nonResourceURLs": ["*"]},
             {"level": "Metadata", "users": [USER], "verbs": verbs, "omitStages": ["RequestReceived"]},
         ]);
