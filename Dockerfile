@@ -1,5 +1,5 @@
 # As `make image`, it holds only the program, its libraries and the system's CA roots.
-FROM docker.io/library/rust:1.95-bookworm AS build
+FROM docker.io/library/rust:1.100-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN cargo build --locked --release

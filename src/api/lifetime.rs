@@ -44,7 +44,7 @@ impl Lifetime {
     fn of_certificate(data: &str) -> Option<Self> {
         let all = pem::parse_many(BASE64_STANDARD.decode(data).ok()?).ok()?;
         let first = all.iter().find(|block| block.tag() == "CERTIFICATE")?;
-        let validity = Certificate::from_der(first.contents()).ok()?.tbs_certificate.validity;
+        let validity = *Certificate::from_der(first.contents()).ok()?.tbs_certificate().validity();
         Self::between([validity.not_before, validity.not_after].map(|time| time.to_unix_duration().as_secs() as i64))
     }
 

@@ -62,7 +62,7 @@ impl Selector {
         let (is_negated, text) = text.strip_prefix('!').map_or((false, text), |rest| (true, rest.trim_start()));
         let (key, rest) = text.split_at(text.find(|c| !is_word(c) && c != '/').unwrap_or(text.len()));
         let (operator, rest) = rest.trim_start().split_at_checked(operator_length(rest.trim_start()))?;
-        let set = || Some(rest.trim().strip_prefix('(')?.strip_suffix(')')?.split(',').map(str::trim).collect());
+        let set = || Some(rest.trim().strip_circumfix('(', ')')?.split(',').map(str::trim).collect());
         let (operator, values): (_, Vec<_>) = match (is_negated, operator) {
             (true, "") if rest.is_empty() => ("DoesNotExist", vec![]),
             (false, "") if rest.is_empty() => ("Exists", vec![]),

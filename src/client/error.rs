@@ -129,10 +129,13 @@ mod tests {
 
     #[test]
     fn only_answers_from_before_storage_count_as_without_effect() {
-        assert!(matches!(failure(500, "etcdserver: request timed out"), Failure::Unknown(_)));
-        assert!(matches!(failure(504, "Timeout: request did not complete"), Failure::Unknown(_)));
-        assert!(matches!(failure(500, "Internal error occurred: failed calling webhook \"x\""), Failure::Refused(_)));
-        assert!(matches!(failure(409, "admission webhook \"x\" denied the request: no"), Failure::Refused(_)));
+        std::assert_matches!(failure(500, "etcdserver: request timed out"), Failure::Unknown(_));
+        std::assert_matches!(failure(504, "Timeout: request did not complete"), Failure::Unknown(_));
+        std::assert_matches!(
+            failure(500, "Internal error occurred: failed calling webhook \"x\""),
+            Failure::Refused(_)
+        );
+        std::assert_matches!(failure(409, "admission webhook \"x\" denied the request: no"), Failure::Refused(_));
         assert_eq!(failure(429, "Too many requests"), Failure::Deferred(LONGEST_RETRY_AFTER));
     }
 }

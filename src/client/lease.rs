@@ -1,6 +1,6 @@
 //! Leader election. Every write is a compare-and-swap, and no two clocks are ever compared.
 
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -85,7 +85,7 @@ impl Candidate {
     }
 
     /// Takes the Lease whenever it is free, and keeps it.
-    pub async fn campaign(&mut self, on_error: impl Fn(&Error)) -> Infallible {
+    pub async fn campaign(&mut self, on_error: impl Fn(&Error)) -> ! {
         let watch = Watch::new(&self.api, LEASES.only(&self.key), |json| Lease::decode(json).map(Some));
         let mut changes = watch.into_stream();
         let mut not_before = Instant::now();

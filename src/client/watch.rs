@@ -56,7 +56,7 @@ struct Event<'a> {
 
 /// An event's type and object. As API servers write it, those can be had without a pass over the object.
 fn split(line: &str) -> Decoded<(&str, &str)> {
-    let usual = || line.strip_prefix(r#"{"type":""#)?.strip_suffix('}')?.split_once(r#"","object":"#);
+    let usual = || line.strip_circumfix(r#"{"type":""#, '}')?.split_once(r#"","object":"#);
     let parsed = || serde_json::from_str(line).map(|event: Event| (event.r#type, event.object.get()));
     usual().filter(|(kind, _)| !kind.contains('"')).map_or_else(parsed, Ok)
 }
@@ -197,9 +197,9 @@ mod tests {
         ])
         .await;
         let mut watch = Watch::new(&api, "/things".into(), name);
-        assert!(matches!(watch.next().await, Ok(Change::Listed(all, _)) if all.is_empty()));
-        assert!(matches!(watch.next().await, Ok(Change::Applied(name)) if name == "a"));
-        assert!(matches!(watch.next().await, Ok(Change::Deleted(_, Version(6)))));
+        std::assert_matches!(watch.next().await, Ok(Change::Listed(all, _)) if all.is_empty());
+        std::assert_matches!(watch.next().await, Ok(Change::Applied(name)) if name == "a");
+        std::assert_matches!(watch.next().await, Ok(Change::Deleted(_, Version(6))));
         assert!(asked.lock().unwrap()[3].contains("resourceVersion=5&watch"));
     }
 }

@@ -78,10 +78,7 @@ impl Connection {
         let asked = Timestamp::now();
         let lacks = try_join_all(RIGHTS.map(|(resource, part, verbs)| self.lack(resource, part, verbs))).await;
         let lacks: Vec<_> = lacks.map_err(|error| self.outage(error, asked))?.into_iter().flatten().collect();
-        match lacks.is_empty() {
-            true => Ok(()),
-            false => Err(missing_permission(&format!("it may not {}", lacks.join("; ")))),
-        }
+        lacks.is_empty().ok_or_else(|| missing_permission(&format!("it may not {}", lacks.join("; "))))
     }
 
     pub fn outage(&self, error: Error, asked: Timestamp) -> Outage {

@@ -1,6 +1,6 @@
 //! The task that connects to one worker, watches it, and notices when it stops answering.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use backon::BackoffBuilder;
 use futures::{
@@ -109,7 +109,7 @@ impl Link {
     }
 
     /// Each try has new TCP connections, since the old ones may hang for good.
-    async fn connect(&mut self, login: &mut Login) -> Result<Infallible, End> {
+    async fn connect(&mut self, login: &mut Login) -> Result<!, End> {
         let mut access = login.access().await?;
         access.api = access.api.metered(self.shared.context.telemetry.meter.of(&self.session.worker));
         let api = access.api.clone();
@@ -119,7 +119,7 @@ impl Link {
         }
     }
 
-    async fn serve(&mut self, access: Access) -> Result<Infallible, End> {
+    async fn serve(&mut self, access: Access) -> Result<!, End> {
         let (server, asked) = (access.server.clone(), Timestamp::now());
         let connection = Arc::new(
             Connection::open(access, self.shared.owner.clone()).await.map_err(|error| outage(error, &server, asked))?,
@@ -150,7 +150,7 @@ impl Link {
         Lookout { api: connection.api.clone(), session: self.session.clone(), shared: self.shared.clone() }
     }
 
-    async fn admit_slowness(&self) -> Infallible {
+    async fn admit_slowness(&self) -> ! {
         let listing = self.shared.listings.token();
         sleep(LISTS_GRACE).await;
         sleep(LONGEST_EXTRA_GRACE.min(GRACE_PER_OTHER * (self.shared.listings.len() as u32 - 1))).await;
@@ -206,7 +206,7 @@ impl Link {
         Ok(())
     }
 
-    async fn follow(&self, mut feed: Feed) -> Result<Infallible, End> {
+    async fn follow(&self, mut feed: Feed) -> Result<!, End> {
         loop {
             if let Err(error) = self.pass(&mut feed).await {
                 tracing::info!(worker = %self.session.worker, "a watch broke, so the worker is connected anew: {error}");
@@ -216,7 +216,7 @@ impl Link {
     }
 
     /// A quiet watch and a dead one look alike, so only a request can tell.
-    async fn probe(&self, connection: &Arc<Connection>, is_synced: bool) -> Result<Infallible, End> {
+    async fn probe(&self, connection: &Arc<Connection>, is_synced: bool) -> Result<!, End> {
         let api = connection.api.within(PROBE_DEADLINE);
         loop {
             // All workers are probed together, which wakes an idle hub once and not a hundred times.

@@ -122,9 +122,7 @@ fn with_room<'a>(
     all.sort_by_key(|worker| worker.status.cluster_uid.is_none());
     let refusal =
         || Outage::new("TooManyWorkers", format!("A hub takes {MAX_WORKERS} workers. Give this one to another hub."));
-    all.into_iter()
-        .enumerate()
-        .map(move |(rank, worker)| (worker, (rank < MAX_WORKERS).then_some(()).ok_or_else(refusal)))
+    all.into_iter().enumerate().map(move |(rank, worker)| (worker, (rank < MAX_WORKERS).ok_or_else(refusal)))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Watches a worker for signs of trouble, and writes them as Events on hub Jobs.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -58,14 +58,14 @@ impl Lookout {
 
     /// Follows what [`Lookout::pods`] cannot show: a pod that fails leaves that watch with its previous state.
     /// Dispatching needs none of this, so a failure here leaves the worker Ready.
-    pub async fn run(self) -> Infallible {
+    pub async fn run(self) -> ! {
         let ours = with(&PODS.all(), "labelSelector", format!("{}={}", names::OWNER, self.shared.owner));
         let failed = self.follow(with(&ours, "fieldSelector", "status.phase=Failed"), Sign::in_pod);
         let warnings = with(&EVENTS.all(), "fieldSelector", "type=Warning");
         tokio::join!(failed, self.follow(warnings, |json| Sign::in_event(json).map(Vec::from_iter))).0
     }
 
-    async fn follow(&self, path: String, read: fn(&str) -> Decoded<Vec<Sign>>) -> Infallible {
+    async fn follow(&self, path: String, read: fn(&str) -> Decoded<Vec<Sign>>) -> ! {
         let (api, mut failures) = (self.api.clone(), 0);
         let mut watch = Watch::new(&self.api, path.clone(), move |json| scrubbed(&api, read(json)));
         loop {

@@ -197,8 +197,8 @@ mod tests {
     fn system_namespaces_are_closed_whatever_their_labels() {
         for name in ["kube-system", "kube-anything", names::NAMESPACE] {
             let opened = namespace(name, json!({names::ACCEPT_JOBS: "true"}));
-            assert!(matches!(gate(&opened, Some(&opened)), Gate::Closed(_)));
-            assert!(matches!(gate(&opened, None), Gate::Closed(_)));
+            std::assert_matches!(gate(&opened, Some(&opened)), Gate::Closed(_));
+            std::assert_matches!(gate(&opened, None), Gate::Closed(_));
         }
     }
 }

@@ -248,7 +248,7 @@ fn taints_are_written_before_the_status() {
         Cluster::new((0..100).map(|n| node(&format!("n{n}"), "a", &[], &[])).chain([rule("r", json!({}))]));
     let steps = cluster.settle();
     assert_eq!((node_writes(&steps), steps.len()), (100, 102));
-    assert!(matches!(steps.last(), Some(Step::WriteStatus(..))));
+    std::assert_matches!(steps.last(), Some(Step::WriteStatus(..)));
 }
 
 fn any_rule() -> impl Strategy<Value = Value> {

@@ -65,7 +65,7 @@ fn unclaimed(key: &Key, manager: &str) -> Why {
     let (job, claim) = (title(key), key.kind.and_then(|kind| kind.claim.as_ref()).map(|claim| claim.as_str()));
     let is_hubs = ["", names::JOB_CONTROLLER].contains(&manager) || claim.is_some_and(|claim| claim != manager);
     let field = key.kind.map_or("spec.managedBy".into(), |kind| kind.managed_by.to_string());
-    let (summary, remedy) = match Some(manager).filter(|_| !is_hubs) {
+    let (summary, remedy) = match (!is_hubs).then_some(manager) {
         None => (
             format!("{job} is not jobferry's: the hub's own {} controller runs it.", key.kind_name()),
             format!("Submit it anew with {field}: {}", claim.unwrap_or(names::DISPATCHER)),

@@ -1,6 +1,6 @@
 //! The HTTP side of a stand-in: TLS, paths, watches, and the faults that it can be given.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
@@ -26,7 +26,7 @@ use super::{
     store::{NOT_FOUND, Page, Refusal},
 };
 
-type Body = UnsyncBoxBody<Bytes, Infallible>;
+type Body = UnsyncBoxBody<Bytes, !>;
 
 const EXPIRED: &str = "{\"type\":\"ERROR\",\"object\":{\"kind\":\"Status\",\"code\":410}}\n";
 

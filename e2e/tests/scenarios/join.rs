@@ -120,7 +120,7 @@ fn a_dry_run_changes_nothing_and_prints_what_a_join_would_make() {
     terminal.run("join east").unwrap();
     let joined = inventory(&stage.east);
     let added: Vec<_> = joined.lines().filter(|line| !applied.contains(line)).collect();
-    assert!(matches!(added[..], [token] if token.starts_with("secret/")), "{added:?}");
+    std::assert_matches!(added[..], [token] if token.starts_with("secret/"));
 
     let print = |flags: &str| output(&mut terminal.command(&format!("join east --dry-run=worker {flags}"))).unwrap();
     let opening = format!("-n {}-new", stage.namespace);

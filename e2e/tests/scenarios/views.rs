@@ -185,7 +185,7 @@ fn only_the_front_proxy_can_name_a_user_and_the_hubs_rbac_still_decides() {
     let self_made = user_with((params.self_signed(&secret).unwrap().pem(), secret.serialize_pem()));
     for credentials in [json!({"token": "any"}), self_made, stage.hub.certified("tenant", "tenants")] {
         let refusal = ask(credentials, "system:masters").unwrap_err();
-        assert!(matches!(refusal, Error::Tls(_) | Error::NoAnswer(_)), "{refusal}");
+        std::assert_matches!(refusal, Error::Tls(_) | Error::NoAnswer(_));
     }
 }
 

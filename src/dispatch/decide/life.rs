@@ -216,7 +216,7 @@ pub(super) fn ask_for_worker(view: &View, record: &Record, step: Option<Step>) -
     }
     let next_try = record.setbacks.iter().map(|setback| setback.until).filter(|until| *until > view.now).min();
     // Until its namespace is known, so is neither its Queue nor where it may go.
-    let need = Some(need).filter(|_| view.namespace.is_some() && job.wishes.mistake.is_none() && known_by.is_none());
+    let need = (view.namespace.is_some() && job.wishes.mistake.is_none() && known_by.is_none()).then_some(need);
     Decision { step, need, wake: next_try }.wake_by(job.deadline()).wake_by(known_by)
 }
 

@@ -24,7 +24,7 @@ pub struct Fleet {
     /// For each cluster, the first worker that is it.
     by_cluster: HashMap<Uid, Name>,
     /// For each key, the workers that have a Job of it, ours or not. They are sorted.
-    hosts: HashMap<Key, SmallVec<[Name; 1]>>,
+    hosts: HashMap<Key, SmallVec<Name, 1>>,
     /// When we last asked any worker and got an answer.
     last_answer: Timestamp,
 }

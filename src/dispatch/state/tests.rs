@@ -265,7 +265,7 @@ fn waits_dispatches_and_statuses_are_timed_across_failed_requests() {
     }
     bench.run(5, |_| None);
     let timings = bench.dispatcher.take_timings();
-    assert!(matches!(timings[..], [Timing::Status(time)] if (seconds(2)..seconds(7)).contains(&time)), "{timings:?}");
+    std::assert_matches!(timings[..], [Timing::Status(time)] if (seconds(2)..seconds(7)).contains(&time));
 }
 
 #[test]

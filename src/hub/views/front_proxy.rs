@@ -69,7 +69,7 @@ impl FrontProxy {
 
 /// Of several, Kubernetes takes the last.
 fn common_name(certificate: &[u8]) -> Option<String> {
-    let subject = Certificate::from_der(certificate).ok()?.tbs_certificate.subject;
-    let name = subject.0.iter().flat_map(|part| part.0.iter()).rfind(|field| field.oid == COMMON_NAME)?;
+    let certificate = Certificate::from_der(certificate).ok()?;
+    let name = certificate.tbs_certificate().subject().iter().filter(|field| field.oid == COMMON_NAME).last()?;
     String::from_utf8(name.value.value().into()).ok()
 }

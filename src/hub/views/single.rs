@@ -1,6 +1,6 @@
 //! Follows one object of the hub cluster.
 
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
 use backon::BackoffBuilder;
@@ -28,7 +28,7 @@ pub async fn follow<F: Future<Output = Result<()>>>(
     let mut pauses = retries.build();
     loop {
         let mut watch = Watch::new(api, path.clone(), |json| serde_json::from_str(json).map(Some));
-        let Err(error): Result<Infallible> = async {
+        let Err(error): Result<!> = async {
             loop {
                 act(current(watch.next().await?)).await?;
                 pauses = retries.build();

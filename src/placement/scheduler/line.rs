@@ -69,7 +69,7 @@ pub struct Group {
     /// By the worker's position.
     pub outlooks: Vec<Outlook>,
     /// Workers and their nodes on which room was freed that the bounds do not include yet.
-    pub leads: SmallVec<[(usize, Slot); 2]>,
+    pub leads: SmallVec<(usize, Slot), 2>,
     /// More than its leads has changed since it was tried.
     pub is_unsure: bool,
     /// Its bounds include the Jobs that its Queue's guarantee lets it displace.

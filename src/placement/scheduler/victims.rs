@@ -299,7 +299,7 @@ impl<'a, 'p> Clearing<'a, 'p> {
         after: &dyn Fn(&Resident) -> bool,
     ) -> u32 {
         let slots = jobs.into_iter().flat_map(|id| self.room.tenants[id].slots());
-        let mut slots: SmallVec<[_; 8]> = slots.filter(|slot| self.probe.has_hope(*slot)).collect();
+        let mut slots: SmallVec<_, 8> = slots.filter(|slot| self.probe.has_hope(*slot)).collect();
         slots.sort_unstable();
         slots.dedup();
         self.gain_on(slots.into_iter(), before, after)

@@ -158,7 +158,7 @@ impl Scheduler {
                 continue;
             }
             let leads = prospects[first..].iter_mut().filter_map(|(slot, each)| group.may_fit(each).then_some(*slot));
-            let leads: SmallVec<[_; 8]> = leads.take(MAX_LEADS + 1).collect();
+            let leads: SmallVec<_, 8> = leads.take(MAX_LEADS + 1).collect();
             self.give_leads(id, index, leads.into_iter());
         }
     }

@@ -17,7 +17,7 @@ use crate::placement::pod::Shape;
 const MAX_TRIES: usize = 4;
 
 /// Seats by set, and then by tier.
-pub type Layout = SmallVec<[[Seats; 2]; 1]>;
+pub type Layout = SmallVec<[Seats; 2], 1>;
 
 pub struct Packing<'a> {
     pub room: &'a Room,
@@ -129,7 +129,7 @@ impl<'a> Packing<'a> {
         seat: &impl Fn(&mut S, Step) -> [Seats; 2],
     ) -> Result<Layout, usize> {
         let mut grids = [Tier::Nodes, Tier::Pools].map(|tier| Cow::Borrowed(self.room.grid(tier)));
-        let mut layout = Layout::from_elem(<_>::default(), order.len());
+        let mut layout: Layout = order.iter().map(|_| <_>::default()).collect();
         for (position, &set) in order.iter().enumerate() {
             let (shape, pods) = &self.sets[set];
             let probes = grids.each_ref().map(|grid| Probe::new(grid, shape.clone(), self.claimant));

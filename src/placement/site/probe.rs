@@ -16,9 +16,9 @@ use crate::placement::{
 };
 
 /// Numbers of pods on nodes.
-pub type Seats = SmallVec<[(Slot, u32); 1]>;
+pub type Seats = SmallVec<(Slot, u32), 1>;
 /// An amount for each resource that the shape asks for, and last a number of pods that clash with it.
-pub type Shortfall = SmallVec<[i128; 5]>;
+pub type Shortfall = SmallVec<i128, 5>;
 /// The residents that count as having left.
 pub type Gone<'a> = Option<&'a dyn Fn(&Resident) -> bool>;
 
@@ -26,7 +26,7 @@ pub struct Probe<'a> {
     pub grid: &'a Grid,
     pub shape: Shape,
     /// In the order of the shape's request.
-    asks: SmallVec<[Ask<'a>; 4]>,
+    asks: SmallVec<Ask<'a>, 4>,
     filter: Arc<Filter>,
     /// The Job that asks. Its own claim is not in its way.
     pub claimant: Option<TenantId>,

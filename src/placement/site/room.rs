@@ -332,7 +332,7 @@ impl Room {
     fn file(&mut self, id: TenantId) {
         let tenant = &mut self.tenants[id];
         let sets = tenant.sets().iter().zip(&tenant.seatings);
-        let due: SmallVec<[_; 1]> =
+        let due: SmallVec<_, 1> =
             sets.map(|(set, each)| (set.shape.pod.clone(), set.claimed() + each.unbound)).collect();
         if due != tenant.in_ledger {
             due.iter().for_each(|(pod, pods)| self.ledger.add(pod, true, (*pods).into()));

@@ -36,7 +36,7 @@ pub struct Prospect {
     node: Option<Arc<NodeFacts>>,
     free: Amounts,
     /// With the room of all Jobs up to each priority, in rising order.
-    steps: SmallVec<[(i64, Amounts); 4]>,
+    steps: SmallVec<(i64, Amounts), 4>,
     admits: HashMap<ArcIntern<NodeRules>, bool>,
 }
 
@@ -89,7 +89,7 @@ impl Prospect {
             if tenant.is_departing() { Some(FREE) } else { yields.map(|promise| promise.priority.into()) }
         };
         let residents = grid.residents(slot).iter();
-        let mut movable: SmallVec<[_; 16]> = residents.filter_map(|each| Some((level(each)?, each))).collect();
+        let mut movable: SmallVec<_, 16> = residents.filter_map(|each| Some((level(each)?, each))).collect();
         movable.sort_unstable_by_key(|(level, _)| *level);
         let steps = movable.chunk_by(|a, b| a.0 == b.0).scan(free, |sum, equals| {
             for (_, resident) in equals {

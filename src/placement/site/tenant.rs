@@ -24,9 +24,9 @@ pub struct Tenant {
     /// Its pods were to stop long ago, and nobody counts on their room any more.
     pub is_stuck: bool,
     /// One for each set of its promise.
-    pub seatings: SmallVec<[Seating; 1]>,
+    pub seatings: SmallVec<Seating, 1>,
     /// The pods that do not exist yet and are counted against quotas.
-    pub in_ledger: SmallVec<[(ArcIntern<Footprint>, u32); 1]>,
+    pub in_ledger: SmallVec<(ArcIntern<Footprint>, u32), 1>,
 }
 
 /// The pods of one set that are still to come.
@@ -49,7 +49,7 @@ pub struct PromisedSet {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Promise {
     /// At least one. The set that leads is the first.
-    pub sets: SmallVec<[PromisedSet; 1]>,
+    pub sets: SmallVec<PromisedSet, 1>,
     pub role: Role,
     pub priority: i32,
     pub ticket: Ticket,
