@@ -198,7 +198,8 @@ fn a_workload_preempts_and_is_preempted() {
     urgent.stop(&stage.east);
     top.await_running(&stage.east, 1);
     urgent.await_state("Waiting: ");
-    urgent.await_shown(&json!({}));
+    // Not even an empty status, which a schema with required fields would refuse.
+    urgent.await_shown(&Value::Null);
 }
 
 #[test]
