@@ -134,7 +134,7 @@ fn measure(options: &Options, binary: Option<&Path>) -> Result<Figures> {
     let [writes, reads, plane_cpu, hub_cpu] = std::array::from_fn(|index| (after[index] - before[index]) / jobs);
     let hub_memory = pid.map_or(Ok(0.0), |pid| memory(pid, "VmHWM"))?;
     drop(driver);
-    let restart = binary.zip(replica).map(|(binary, old)| clusters.restart(binary, &old)).transpose()?;
+    let restart = binary.zip(replica).map(|(binary, old)| clusters.restart(binary, &old, options.kind)).transpose()?;
     let (rate, restart) = (jobs / time.as_secs_f64(), restart.unwrap_or_default());
     Ok(Figures { rate, to_mirror, to_hub, writes, reads, plane_cpu, hub_cpu, hub_memory, restart })
 }
@@ -195,10 +195,10 @@ impl Clusters {
         Replica::start(&self.lab, self.lab.command(binary).arg("hub").args(&self.kind_flag), &kubeconfig(&self.hub))
     }
 
-    fn restart(&self, binary: &Path, old: &Replica) -> Result<Restart> {
+    fn restart(&self, binary: &Path, old: &Replica, kind: Workload) -> Result<Restart> {
         old.terminate();
         old.await_exit();
-        let (lists, _) = lists::time(kubeconfig(&self.hub), self.workers.iter().map(kubeconfig))?;
+        let (lists, _) = lists::time(kind.resource(), kubeconfig(&self.hub), self.workers.iter().map(kubeconfig))?;
         let ([before, _], start, new) = (self.requests()?, Instant::now(), self.start_hub(binary)?);
         while !new.has_listed(self.workers.len()) {
             ensure!(start.elapsed() < Duration::from_mins(5), "the hub is not ready: {}", new.log());

@@ -6,15 +6,16 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use jobferry::client::{
     Api, PAGE_SIZE, kubeconfig,
-    paths::{JOBS, NODES, PODS, Resource, with},
+    paths::{NODES, PODS, Resource, with},
 };
 use sandbox::RUNTIME;
 
-/// The hub's Jobs, and the workers' nodes, pods and Jobs. It takes kubeconfigs, and returns seconds and bytes.
-pub fn time(hub: String, workers: impl Iterator<Item = String>) -> Result<(f64, usize)> {
+/// The `jobs` of the hub and the workers, and the workers' nodes and pods. It takes kubeconfigs, and returns seconds
+/// and bytes.
+pub fn time(jobs: Resource, hub: String, workers: impl Iterator<Item = String>) -> Result<(f64, usize)> {
     let start = Instant::now();
-    let of_workers = workers.flat_map(|worker| [NODES, PODS, JOBS].map(|resource| (worker.clone(), resource)));
-    let lists = of_workers.chain([(hub, JOBS)]).map(|(server, resource)| RUNTIME.spawn(download(server, resource)));
+    let of_workers = workers.flat_map(|worker| [NODES, PODS, jobs].map(|resource| (worker.clone(), resource)));
+    let lists = of_workers.chain([(hub, jobs)]).map(|(server, resource)| RUNTIME.spawn(download(server, resource)));
     let bytes = RUNTIME.block_on(try_join_all(lists))?.into_iter().sum::<Result<_>>()?;
     Ok((start.elapsed().as_secs_f64(), bytes))
 }

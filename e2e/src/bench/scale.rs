@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
+use jobferry::client::paths::JOBS;
 use sandbox::{median, quantile};
 use serde_json::json;
 
@@ -122,7 +123,7 @@ fn restart(rig: &mut Rig) -> Result<String> {
     rig.hub.terminate();
     rig.hub.await_exit();
     let workers = rig.fleet.workers.iter().map(|worker| worker.kubeconfig(&rig.lab));
-    let ((listed, bytes), start) = (lists::time(rig.fleet.hub.kubeconfig(&rig.lab), workers)?, Instant::now());
+    let ((listed, bytes), start) = (lists::time(JOBS, rig.fleet.hub.kubeconfig(&rig.lab), workers)?, Instant::now());
     let written = rig.fleet.journal.open().writes;
     rig.start_hub()?;
     rig.await_ready()?;
